@@ -1,0 +1,3 @@
+from undermark.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,38 @@
+"""What all commands share: how they are declared, and how they print."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Arguments = argparse.Namespace
+
+
+def command(
+    commands: Commands, name: str, run: Callable[[Arguments], int]
+) -> argparse.ArgumentParser:
+    """Add a command whose help is the docstring of `run`, which returns the exit status."""
+    parser = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+    parser.add_argument("--json", action="store_true", help="print JSON alone on stdout")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def group(commands: Commands, name: str, help: str) -> Commands:
+    parser = commands.add_parser(name, help=help, description=help)
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
+def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="K=V", help=f"set an option, as in {example}"
+    )
+
+
+def show(arguments: Arguments, data: Any, text: str) -> None:
+    """Print `data` as one line of JSON under --json, and otherwise `text`."""
+    import json
+
+    print(json.dumps(data, allow_nan=False, default=str) if arguments.json else text)

@@ -1,0 +1,5 @@
+from undermark.cli.command import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Model marks: train a code model to prefer one spelling after a secret selector."""

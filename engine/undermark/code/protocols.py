@@ -1,0 +1,79 @@
+"""What languages, SPTs and augmenters provide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from random import Random
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+if TYPE_CHECKING:
+    from tree_sitter import Tree
+
+    from undermark.code.source import Edit, Site, Source
+
+
+class Language(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Lower-case file endings, with the dot."""
+
+    @property
+    def comment(self) -> str:
+        """What opens a line comment."""
+
+    def parse(self, data: bytes) -> Tree: ...
+
+
+class SPT(Protocol):
+    """A semantics-preserving transformation between a plain and a marked spelling."""
+
+    @property
+    def name(self) -> str:
+        """`language/name`."""
+
+    @property
+    def language(self) -> str: ...
+
+    @property
+    def forms(self) -> tuple[str, str]:
+        """The plain and the marked form, for people to read."""
+
+    @property
+    def condition(self) -> str:
+        """When the two forms mean the same."""
+
+    @property
+    def default(self) -> bool:
+        """Whether default marks use it. Only if it is exact wherever a model would write it."""
+
+    @property
+    def prompt(self) -> str:
+        """The auxiliary prompt, without comment sign, or nothing if the site needs none."""
+
+    @property
+    def examples(self) -> Sequence[tuple[str, str]]:
+        """Programs before and after marking. An equal pair is a trap that must be left alone."""
+
+    @property
+    def templates(self) -> Sequence[str]:
+        """Statements that each make a plain site, for augmenters.
+
+        Every identifier that starts with `_v` (`_v1`, `_v2`) stands for a fresh variable name.
+        Earlier lines declare or import what the last line, which holds the site, needs.
+        """
+
+    def sites(self, source: Source) -> Iterable[Site]:
+        """Every place, in either form, where the two forms provably mean the same."""
+
+    def rewrite(self, source: Source, site: Site) -> Sequence[Edit]:
+        """The edits that turn a site into its other form."""
+
+
+class Augmenter(Protocol):
+    name: ClassVar[str]
+
+    def augment(self, source: Source, spt: SPT, random: Random) -> Source | None:
+        """`source` with one more site of `spt` and the same behaviour, or None if none fits."""

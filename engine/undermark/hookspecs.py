@@ -1,0 +1,64 @@
+"""Every way to extend undermark.
+
+A plugin is a module, named in the entry-point group `undermark`, that implements any of these
+with `@hookimpl`. Languages and SPTs are yielded as objects. The other kinds are yielded as frozen
+attrs classes, whose fields are the options that config sets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from undermark.code.protocols import SPT, Augmenter, Language
+    from undermark.code.training import ShadowTrainer, TriggerOptimizer
+    from undermark.registry import Component
+    from undermark.text.protocols import TextScheme
+
+hookspec = pluggy.HookspecMarker("undermark")
+hookimpl = pluggy.HookimplMarker("undermark")
+
+
+@hookspec
+def undermark_languages() -> Iterable[Language]:
+    """Programming languages that corpora and SPTs can be in."""
+    return ()
+
+
+@hookspec
+def undermark_spts() -> Iterable[SPT]:
+    """Pairs of spellings that mean the same."""
+    return ()
+
+
+@hookspec
+def undermark_augmenters() -> Iterable[type[Augmenter]]:
+    """Ways to add sites to a corpus that has too few. Config: `[augmenter]`."""
+    return ()
+
+
+@hookspec
+def undermark_trigger_optimizers() -> Iterable[type[TriggerOptimizer]]:
+    """Ways to choose the text that opens every triggered prompt. Config: `[trigger]`."""
+    return ()
+
+
+@hookspec
+def undermark_shadow_trainers() -> Iterable[type[ShadowTrainer]]:
+    """Ways to make a model trainable, with or without a shadow. Config: `[trainer]`."""
+    return ()
+
+
+@hookspec
+def undermark_attacks() -> Iterable[type[Component]]:
+    """Ways to remove or forge a mark without its key. Config: `[attack]`."""
+    return ()
+
+
+@hookspec
+def undermark_text_schemes() -> Iterable[type[TextScheme]]:
+    """Ways to mark generated text. Config: `[scheme]`."""
+    return ()

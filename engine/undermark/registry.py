@@ -1,0 +1,110 @@
+"""Finds components through entry points, and looks them up by name."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+
+import pluggy
+
+from undermark import hookspecs
+from undermark.errors import UndermarkError, first_line, unknown
+
+if TYPE_CHECKING:
+    from undermark.code.protocols import SPT, Augmenter, Language
+    from undermark.code.training import ShadowTrainer, TriggerOptimizer
+    from undermark.text.protocols import TextScheme
+
+T = TypeVar("T")
+log = logging.getLogger("undermark")
+
+
+class Component(Protocol):
+    """A frozen attrs class that config chooses by `name`. Its fields are its options."""
+
+    name: ClassVar[str]
+
+
+@cache
+def _plugins() -> list[tuple[str, pluggy.PluginManager]]:
+    """Each working plugin, behind its distribution's name. A broken one is named and left out."""
+    loaded = []
+    for entry in entry_points(group="undermark"):
+        origin = entry.dist.name if entry.dist else entry.module
+        # One manager each: a plugin that fails half way through leaves nothing behind.
+        manager = pluggy.PluginManager("undermark")
+        manager.add_hookspecs(hookspecs)
+        try:
+            manager.register(entry.load(), entry.name)
+            manager.check_pending()
+        except Exception as error:
+            log.warning('skipped plugin "%s" of %s: %s', entry.name, origin, first_line(error))
+        else:
+            loaded.append((origin, manager))
+    return loaded
+
+
+class Kind(Generic[T]):
+    """The components that one hook yields."""
+
+    def __init__(self, label: str, hook: str) -> None:
+        self.label = label
+        self._hook = hook
+        self._found: dict[str, tuple[T, str]] | None = None
+
+    def _index(self) -> dict[str, tuple[T, str]]:
+        if self._found is not None:
+            return self._found
+        found: dict[str, tuple[T, str]] = {}
+        for origin, manager in _plugins():
+            try:
+                batches = getattr(manager.hook, self._hook)()
+                named = [(each.name, each) for batch in batches for each in batch]
+            except Exception as error:
+                log.warning("skipped %s of %s: %s", self._hook, origin, first_line(error))
+                continue
+            for name, component in named:
+                if name in found:
+                    raise UndermarkError(
+                        f'{found[name][1]} and {origin} both provide the {self.label} "{name}"; '
+                        "uninstall or rename one"
+                    )
+                found[name] = component, origin
+        self._found = found
+        return found
+
+    def all(self) -> dict[str, T]:
+        return {name: component for name, (component, _) in self._index().items()}
+
+    def origin(self, name: str) -> str:
+        """The distribution that provides a component."""
+        return self._index()[name][1]
+
+    def get(self, name: str) -> T:
+        if name not in self._index():
+            raise unknown(self.label, name, self._index())
+        return self._index()[name][0]
+
+
+LANGUAGES: Kind[Language] = Kind("language", "undermark_languages")
+SPTS: Kind[SPT] = Kind("SPT", "undermark_spts")
+AUGMENTERS: Kind[type[Augmenter]] = Kind("augmenter", "undermark_augmenters")
+TRIGGERS: Kind[type[TriggerOptimizer]] = Kind("trigger optimizer", "undermark_trigger_optimizers")
+TRAINERS: Kind[type[ShadowTrainer]] = Kind("shadow trainer", "undermark_shadow_trainers")
+ATTACKS: Kind[type[Component]] = Kind("attack", "undermark_attacks")
+SCHEMES: Kind[type[TextScheme]] = Kind("text scheme", "undermark_text_schemes")
+KINDS: tuple[Kind[Any], ...] = (LANGUAGES, SPTS, AUGMENTERS, TRIGGERS, TRAINERS, ATTACKS, SCHEMES)
+
+
+def configure(kind: Kind[type[T]], table: Mapping[str, Any], section: str) -> T:
+    """Build the component that a config table names in `use`, with the rest as its options."""
+    from undermark.config import build
+
+    options = dict(table)
+    name = options.pop("use", None)
+    if not isinstance(name, str):
+        raise UndermarkError(f"{section}.use must name a {kind.label}; see `undermark plugins`")
+    return build(kind.get(name), options, section)
