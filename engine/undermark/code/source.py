@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -43,3 +44,14 @@ class Edit:
     start: int
     end: int
     text: bytes
+
+
+def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
+    """`data` after all edits, whose offsets are in `data`. They may repeat but not overlap."""
+    pieces, done = [], 0
+    for edit in sorted(set(edits), key=lambda edit: (edit.start, edit.end, edit.text)):
+        if edit.start < done:
+            raise ValueError(f"edits overlap at byte {edit.start}")
+        pieces += [data[done : edit.start], edit.text]
+        done = edit.end
+    return b"".join([*pieces, data[done:]])
