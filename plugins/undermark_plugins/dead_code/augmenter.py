@@ -1,0 +1,86 @@
+"""The `dead-code` augmenter."""
+
+import re
+import unicodedata
+from itertools import islice
+from random import Random
+from textwrap import dedent
+from typing import ClassVar
+
+from attrs import evolve, frozen
+
+from undermark.code.protocols import SPT
+from undermark.code.source import Edit, Source, apply_edits
+from undermark.options import option
+from undermark_plugins.dead_code.pcfg import Draw
+from undermark_plugins.dead_code.places import DIALECTS, Dialect, Place, keeps_scope, places
+from undermark_plugins.dead_code.template import for_a_block, import_choices, instantiate
+
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_VARIATIONS = 8
+
+
+@frozen
+class DeadCode:
+    """Wraps a site in a random block that never runs, and puts it before a random statement."""
+
+    name: ClassVar[str] = "dead-code"
+
+    attempts: int = option(6, "places to try in a source before giving it up", least=1)
+
+    def augment(self, source: Source, spt: SPT, random: Random) -> Source | None:
+        language = source.language.name
+        dialect = DIALECTS.get(language)
+        if dialect is None or not spt.templates or source.tree.root_node.has_error:
+            return None
+        # Python folds identifiers to NFKC, so a name can be taken under another spelling.
+        everything = " ".join([source.data.decode(errors="replace"), *spt.templates])
+        taken = frozenset(_WORD.findall(unicodedata.normalize("NFKC", everything)))
+        before = sum(1 for _ in spt.sites(source))
+        found = list(islice(places(source, dialect, random), self.attempts))
+        for attempt in range(self.attempts if found else 0):
+            place = found[attempt % len(found)]
+            draw = Draw(language, random, taken, place.parameters, dialect.camel_case)
+            statements = _statements(source, spt, dialect, draw)
+            for site in import_choices(statements, source):
+                draw.site = site
+                block = _indented(draw.expand("block"), place, dialect)
+                if grown := _inserted(block, source, place, dialect, draw):
+                    end = place.offset + len(grown.data) - len(source.data)
+                    sites = list(spt.sites(grown))
+                    new = [each for each in sites if place.offset <= each.start < end]
+                    if len(sites) > before and not all(each.marked for each in new):
+                        return grown
+        return None
+
+
+def _statements(source: Source, spt: SPT, dialect: Dialect, draw: Draw) -> str:
+    """A template, varied as far as the SPT still finds its site.
+
+    Trying each variation by itself is much quicker than trying it in a whole file.
+    """
+    template = for_a_block(draw.random.choice(spt.templates), dialect)
+    for _ in range(_VARIATIONS):
+        statements = instantiate(template, source.language, dialect, draw, vary=True)
+        alone = dialect.function % statements.replace("\n", "\n\t")
+        if any(not each.marked for each in spt.sites(Source(alone.encode(), source.language))):
+            return statements
+    return instantiate(template, source.language, dialect, draw, vary=False)
+
+
+def _indented(block: str, place: Place, dialect: Dialect) -> str:
+    unit = "\t" if "\t" in place.indent else dialect.indent
+    return "".join(place.indent + line.replace("\t", unit) + "\n" for line in block.split("\n"))
+
+
+def _inserted(
+    block: str, source: Source, place: Place, dialect: Dialect, draw: Draw
+) -> Source | None:
+    """The source with the block in its place, unless the block would change a scope."""
+    alone = source.language.parse(dedent(block).encode()).root_node
+    if not keeps_scope(alone, {*draw.made, *place.parameters}, source, place, dialect):
+        return None
+    newline = "\r\n" if b"\r\n" in source.data else "\n"
+    edit = Edit(place.offset, place.offset, block.replace("\n", newline).encode())
+    grown = evolve(source, data=apply_edits(source.data, [edit]))
+    return None if grown.tree.root_node.has_error else grown
