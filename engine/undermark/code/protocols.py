@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from tree_sitter import Tree
 
+    from undermark.code.rules import Rule
     from undermark.code.source import Edit, Site, Source
 
 
@@ -25,6 +28,38 @@ class Language(Protocol):
         """What opens a line comment."""
 
     def parse(self, data: bytes) -> Tree: ...
+
+
+@runtime_checkable
+class Ruled(Protocol):
+    """A language whose SPTs can be rows of a rules file."""
+
+    def rule_kinds(self) -> Mapping[str, type[Rule]]:
+        """The class of each `kind` of row."""
+
+
+@runtime_checkable
+class Strict(Protocol):
+    """A language whose parser accepts, or misreads, some files that must not be rewritten."""
+
+    def flaw(self, source: Source) -> tuple[int, str] | None:
+        """The offset and a description of such a thing, if `source` has one."""
+
+
+@runtime_checkable
+class Linked(Protocol):
+    """A language in which one file can rely on, or shadow, the names of another."""
+
+    def claims(self, paths: Sequence[Path]) -> Mapping[Path, frozenset[str]]:
+        """`Source.claimed` for each file of a tree."""
+
+
+@runtime_checkable
+class Minable(Protocol):
+    """A language that can derive SPTs from a library."""
+
+    def mine(self, module: str) -> list[dict[str, Any]]:
+        """Rows for a rules file."""
 
 
 class SPT(Protocol):
@@ -66,7 +101,10 @@ class SPT(Protocol):
         """
 
     def sites(self, source: Source) -> Iterable[Site]:
-        """Every place, in either form, where the two forms provably mean the same."""
+        """Every place, in either form, where the two forms provably mean the same.
+
+        In a source with syntax errors, the answer holds only for the parts that parsed.
+        """
 
     def rewrite(self, source: Source, site: Site) -> Sequence[Edit]:
         """The edits that turn a site into its other form."""

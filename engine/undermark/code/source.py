@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 if TYPE_CHECKING:
     from tree_sitter import Tree
 
     from undermark.code.protocols import Language
+
+T = TypeVar("T")
 
 
 @frozen(eq=False)
@@ -22,10 +24,23 @@ class Source:
     """The file that it came from. Functions cut from one file share it."""
     fragment: bool = False
     """Whether it was cut out of a file, and so may lack its imports."""
+    claimed: frozenset[str] = frozenset()
+    """Names that the other files of its tree rely on or shadow. See `protocols.Linked`."""
 
     @cached_property
     def tree(self) -> Tree:
         return self.language.parse(self.data)
+
+    @cached_property
+    def _analyses(self) -> dict[object, Any]:
+        return {}
+
+    def analysis(self, make: Callable[[Source], T]) -> T:
+        """`make(self)`, computed once, so that all the SPTs of a language share their work."""
+        if make not in self._analyses:
+            self._analyses[make] = make(self)
+        made: T = self._analyses[make]
+        return made
 
 
 @frozen
@@ -35,6 +50,8 @@ class Site:
     start: int
     end: int
     marked: bool
+    needs: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
+    """Spans elsewhere, such as an import, that must stay as they are for the rewrite to hold."""
 
 
 @frozen(order=True)
@@ -49,7 +66,7 @@ class Edit:
 def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
     """`data` after all edits, whose offsets are in `data`. They may repeat but not overlap."""
     pieces, done = [], 0
-    for edit in sorted(set(edits), key=lambda edit: (edit.start, edit.end, edit.text)):
+    for edit in sorted(set(edits)):
         if edit.start < done:
             raise ValueError(f"edits overlap at byte {edit.start}")
         pieces += [data[done : edit.start], edit.text]

@@ -1,12 +1,55 @@
 """Python and its SPTs."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from undermark.code.grammar import Grammar
-from undermark.code.protocols import SPT, Language
 from undermark.hookspecs import hookimpl
 
-PYTHON = Grammar("python", (".py",), "#", "tree_sitter_python")
+if TYPE_CHECKING:
+    from undermark.code.protocols import SPT, Language
+    from undermark.code.rules import Rule
+    from undermark.code.source import Source
+
+
+class Python(Grammar):
+    def rule_kinds(self) -> Mapping[str, type[Rule]]:
+        from undermark_plugins.python import aliases, calls, formats, sugar
+
+        return {
+            "keyword-default": calls.KeywordDefault,
+            "leading-default": calls.LeadingDefault,
+            "array-abs": calls.ArrayAbs,
+            "empty-container": sugar.EmptyContainer,
+            "type-check": sugar.TypeCheck,
+            "str-format": formats.StrFormat,
+            "alias": aliases.Alias,
+        }
+
+    def flaw(self, source: Source) -> tuple[int, str] | None:
+        # The grammar takes Python 2, where `print(x, flush=False)` is an error.
+        for match in re.finditer(rb"print +[^\s(>=]", source.data):
+            node = source.tree.root_node.descendant_for_byte_range(match.start(), match.start() + 1)
+            if node and node.type == "print":
+                return match.start(), "does not parse as Python 3"
+        return super().flaw(source)
+
+    def claims(self, paths: Sequence[Path]) -> Mapping[Path, frozenset[str]]:
+        from undermark_plugins.python.claims import claims
+
+        return claims(paths)
+
+    def mine(self, module: str) -> list[dict[str, Any]]:
+        from undermark_plugins.python.mining import mine
+
+        return mine(module)
+
+
+PYTHON = Python("python", (".py", ".pyw"), "#", "tree_sitter_python")
 
 
 @hookimpl
@@ -16,6 +59,6 @@ def undermark_languages() -> Iterable[Language]:
 
 @hookimpl
 def undermark_spts() -> Iterable[SPT]:
-    from undermark_plugins.python.first import SPTS
+    from undermark.code.rules import load_rules
 
-    return SPTS
+    return load_rules(Path(__file__).with_name("rules.toml"), PYTHON)

@@ -1,0 +1,193 @@
+"""Finds names in a syntax tree without walking it.
+
+A substring search gives the few offsets that matter, and only the paths down to them are built.
+That is why all the SPTs of a language cost about as much as the parse.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+    from undermark.code.source import Source
+
+MAX_DEPTH = 2000
+# Past this many searches one index of every word is cheaper, and keeps the time linear.
+_SEARCHES_BEFORE_INDEX = 80
+_WORD = re.compile(rb"[\w$\x80-\xff]+")
+_WIDE_SPACE = re.compile(
+    rb"\xc2\xa0|\xef\xbb\xbf|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81[\x9f\xa0]|\xe3\x80\x80"
+    rb"|\xe1\x9a\x80"
+)
+_IN_WORD = frozenset(byte for byte in range(256) if _WORD.match(bytes([byte])))
+
+Frame: TypeAlias = "tuple[Place, Node, Frame] | None"
+
+
+class TooDeep(Exception):
+    """The tree nests more than MAX_DEPTH levels."""
+
+
+class Place:
+    """A node that knows its ancestors. tree-sitter's own `parent` searches from the root."""
+
+    __slots__ = ("_frame", "_openers", "depth", "end", "node", "parent", "start", "type")
+    _openers: Container[str]
+
+    def __init__(self, node: Node, parent: Place) -> None:
+        self.node, self.type, self.parent = node, node.type, parent
+        self.start, self.end = node.byte_range
+        self.depth: int = parent.depth + 1
+        self._openers = openers = parent._openers
+        self._frame: Frame = parent._frame
+        if parent.type in openers:
+            self._frame = parent, node, parent._frame
+
+    @property
+    def text(self) -> bytes:
+        return self.node.text or b""
+
+    def frames(self) -> Iterator[tuple[Place, Node]]:
+        """Each ancestor that may open a scope, innermost first, and its child that leads here."""
+        frame = self._frame
+        while frame:
+            owner, child, frame = frame
+            yield owner, child
+
+    def get(self, field: str) -> Place | None:
+        node = self.node.child_by_field_name(field)
+        return None if node is None else Place(node, self)
+
+    def __getitem__(self, field: str) -> Place:
+        """The child in a field that the grammar requires. A broken tree gives an ERROR."""
+        if found := self.get(field):
+            return found
+        missing = Place(self.node, self)
+        missing.type = "ERROR"
+        return missing
+
+    def fills(self, field: str) -> bool:
+        """Whether this is what its parent has in `field`."""
+        return self.parent.node.child_by_field_name(field) == self.node
+
+    def items(self) -> list[Place]:
+        """The named children, less comments."""
+        nodes = self.node.named_children
+        return [Place(node, self) for node in nodes if not node.is_extra]
+
+    def token(self, text: str) -> Node | None:
+        """The first child that is this keyword or punctuation."""
+        return next((node for node in self.node.children if node.type == text), None)
+
+    def bare(self) -> Place:
+        """The expression inside any parentheses."""
+        place = self
+        while place.type == "parenthesized_expression" and len(inner := place.items()) == 1:
+            place = inner[0]
+        return place
+
+
+class Syntax:
+    """One parsed source. Each language extends it with what its names mean."""
+
+    OPENERS: ClassVar[frozenset[str]] = frozenset()
+    """The node types that `Place.frames` reports."""
+    NAMES: ClassVar[frozenset[str]] = frozenset({"identifier"})
+    """The node types that `words` reports."""
+
+    def __init__(self, source: Source) -> None:
+        # Not the source itself, which holds this: a cycle would keep whole trees alive.
+        self.data, self.fragment, self.claimed = source.data, source.fragment, source.claimed
+        self.root = Place(source.tree.root_node, _Top(source.tree.root_node, self.OPENERS))
+        self._finger = self.root
+        self._words: dict[bytes, list[Place]] = {}
+        self._offsets: dict[bytes, list[int]] = {}
+        self._mentions: dict[re.Pattern[bytes], bool] = {}
+        self._index: dict[bytes, list[int]] | None = None
+        self._spaced = self.data
+        if not self.data.isascii():
+            self._spaced = _WIDE_SPACE.sub(lambda space: b" " * len(space[0]), self.data)
+
+    def offsets(self, word: bytes) -> list[int]:
+        """Where `word` stands whole: in code, strings or comments."""
+        data = self._spaced
+        if word in self._offsets:
+            return self._offsets[word]
+        if len(self._offsets) > _SEARCHES_BEFORE_INDEX:
+            if self._index is None:
+                self._index = defaultdict(list)
+                for match in _WORD.finditer(data):
+                    self._index[match[0]].append(match.start())
+            return self._index.get(word, [])
+        found, size, last = [], len(word), len(data) - len(word)
+        at = data.find(word) if word else -1
+        while at >= 0:
+            if not (at and data[at - 1] in _IN_WORD) and (
+                at == last or data[at + size] not in _IN_WORD
+            ):
+                found.append(at)
+            at = data.find(word, at + size)
+        self._offsets[word] = found
+        return found
+
+    def words(self, word: bytes) -> list[Place]:
+        """Every name in the code that is spelled `word`, in order."""
+        if word not in self._words:
+            spans = ((at, at + len(word)) for at in self.offsets(word))
+            places = (self.find(start, end, self.NAMES) for start, end in spans)
+            self._words[word] = [place for place in places if place]
+        return self._words[word]
+
+    def find(self, start: int, end: int, types: Container[str]) -> Place | None:
+        """The smallest node that covers these bytes, if it is one of `types`."""
+        place = self._finger  # searches come in order, so the last answer is near the next
+        while place.depth and not (place.start <= start and end <= place.end):
+            place = place.parent
+        target = place.node.descendant_for_byte_range(start, end)
+        if target is None or target.type not in types:
+            return None
+        while place.node != target:
+            child = place.node.child_with_descendant(target)
+            if child is None:
+                return None
+            place = Place(child, place)
+            if place.depth > MAX_DEPTH:
+                raise TooDeep
+        self._finger = place
+        return place
+
+    def mentions(self, pattern: re.Pattern[bytes]) -> bool:
+        """Whether `pattern` occurs anywhere. The text is searched once, however many sites ask."""
+        if pattern not in self._mentions:
+            self._mentions[pattern] = pattern.search(self.data) is not None
+        return self._mentions[pattern]
+
+    def quoted(self, word: bytes) -> list[int]:
+        """Where `word` is a whole string, as it is when reflection looks a name up."""
+        data, size = self.data, len(word)
+        marks = (b'"', b"'", b"`")
+        return [
+            at
+            for at in self.offsets(word)
+            if data[at - 1 : at] in marks and data[at + size : at + size + 1] in marks
+        ]
+
+
+class _Top(Place):
+    """What stands above the root, and above itself, so that `parent` always gives a place."""
+
+    __slots__ = ()
+
+    def __init__(self, node: Node, openers: Container[str]) -> None:
+        self.node, self.type, self._openers, self._frame = node, "", openers, None
+        self.start = self.end = self.depth = -1
+
+    def __getattr__(self, name: str) -> Place:
+        if name != "parent":
+            raise AttributeError(name)
+        return self
