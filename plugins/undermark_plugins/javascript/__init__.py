@@ -1,12 +1,33 @@
 """JavaScript and its SPTs."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from undermark.code.grammar import Grammar
-from undermark.code.protocols import SPT, Language
 from undermark.hookspecs import hookimpl
 
-JAVASCRIPT = Grammar("javascript", (".js", ".mjs", ".cjs", ".jsx"), "//", "tree_sitter_javascript")
+if TYPE_CHECKING:
+    from undermark.code.protocols import SPT, Language
+    from undermark.code.rules import Rule
+
+
+class JavaScript(Grammar):
+    def rule_kinds(self) -> Mapping[str, type[Rule]]:
+        from undermark_plugins.javascript import calls
+
+        return {
+            "function-default": calls.FunctionDefault,
+            "method-default": calls.MethodDefault,
+            "trailing-length": calls.TrailingLength,
+        }
+
+
+JAVASCRIPT = JavaScript(
+    "javascript", (".js", ".mjs", ".cjs", ".jsx"), "//", "tree_sitter_javascript"
+)
 
 
 @hookimpl
@@ -16,4 +37,6 @@ def undermark_languages() -> Iterable[Language]:
 
 @hookimpl
 def undermark_spts() -> Iterable[SPT]:
-    return []
+    from undermark.code.rules import load_rules
+
+    return load_rules(Path(__file__).with_name("rules.toml"), JAVASCRIPT)

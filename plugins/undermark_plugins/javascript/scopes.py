@@ -1,0 +1,171 @@
+"""JavaScript's scopes: the variable that a name means, and all that is written to it."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from attrs import Factory, define
+
+from undermark.code.source import Source
+from undermark.code.syntax import Place, Syntax
+
+GLOBAL = 0
+"""The scope of names that the file does not declare. Others go by the id of their node."""
+
+_DECLARED_FUNCTIONS = frozenset({"function_declaration", "generator_function_declaration"})
+_SELF_NAMED = frozenset({"function_expression", "generator_function", "class"})
+_FUNCTIONS = (_DECLARED_FUNCTIONS | _SELF_NAMED | {"arrow_function", "method_definition"}) - {
+    "class"
+}
+_HOISTS = _FUNCTIONS | {"program", "class_static_block"}
+_BLOCKS = frozenset(
+    {"statement_block", "switch_body", "for_statement", "for_in_statement", "catch_clause"}
+)
+_VARIABLES = frozenset({"identifier", "shorthand_property_identifier_pattern"})
+_PATTERNS = frozenset(
+    {"array_pattern", "object_pattern", "rest_pattern", "parenthesized_expression"}
+)
+_DEFAULTED = frozenset({"assignment_pattern", "object_assignment_pattern"})
+_IMPORTS = frozenset({"import_clause", "namespace_import", "import_specifier"})
+# What can give an object, or its prototype, the methods of an object literal or a class.
+_MIXING = re.compile(rb"\.assign\b|defineProperties|setPrototypeOf|__proto__")
+# A write to a prototype or to the global object, under a computed name.
+_COMPUTED = re.compile(rb"(?:Array|String)\.prototype\[|global(?:This)?\[|window\[")
+
+
+@define
+class Variable:
+    writes: list[Place] = Factory(list)
+    """Each occurrence that gives it a value."""
+    is_declared: bool = True
+
+
+class Scopes(Syntax):
+    OPENERS = _HOISTS | _BLOCKS | {"class", "with_statement"}
+    NAMES = _VARIABLES | {"property_identifier", "shorthand_property_identifier"}
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._variables: dict[bytes, dict[int, Variable]] = {}
+        self._replaced: dict[bytes, bool] = {}
+
+    def variable(self, use: Place) -> Variable | None:
+        """What an identifier means, or None if `with` or `eval` make that uncertain."""
+        if self._evals or any(owner.type == "with_statement" for owner, _ in use.frames()):
+            return None
+        word = use.text
+        if word not in self._variables:
+            self._variables[word] = self._collect(word)
+        return _lookup(self._variables[word], use)
+
+    def _collect(self, word: bytes) -> dict[int, Variable]:
+        variables, assigned = {GLOBAL: Variable(is_declared=False)}, []
+        for place in self.words(word):
+            if place.type not in _VARIABLES:
+                continue
+            if owners := _declaring_scopes(place):
+                for owner in owners:
+                    variable = variables.setdefault(owner.node.id, Variable())
+                    if place.parent.type != "variable_declarator" or place.parent.get("value"):
+                        variable.writes.append(place)
+            elif is_assigned(place):
+                assigned.append(place)
+        for place in assigned:
+            _lookup(variables, place).writes.append(place)
+        return variables
+
+    @cached_property
+    def _evals(self) -> bool:
+        """Whether the file may declare or assign variables from a string."""
+        return any(place.type == "identifier" for place in self.words(b"eval"))
+
+    def is_builtin(self, place: Place, word: bytes) -> bool:
+        """Whether `place` is the standard global named `word`."""
+        if place.type != "identifier" or place.text != word:
+            return False
+        return self.variable(place) == Variable(is_declared=False) and not self.is_replaced(word)
+
+    def is_replaced(self, word: bytes) -> bool:
+        """Whether this file may set a property of this name on a builtin object."""
+        if word not in self._replaced:
+            self._replaced[word] = (
+                self._evals
+                or self.mentions(_COMPUTED)
+                or bool(self.quoted(word))
+                or any(map(self._sets, self.words(word)))
+            )
+        return self._replaced[word]
+
+    def _sets(self, place: Place) -> bool:
+        parent = place.parent
+        if place.type == "identifier":  # JSON[name] = ...
+            return parent.type == "subscript_expression" and is_assigned(parent)
+        if parent.type == "member_expression":
+            return is_assigned(parent)
+        return parent.type != "pair_pattern" and self.mentions(_MIXING)
+
+
+def _lookup(variables: dict[int, Variable], use: Place) -> Variable:
+    for owner, child in use.frames():
+        if owner.node.id in variables and child.type != "computed_property_name":
+            return variables[owner.node.id]
+    return variables[GLOBAL]
+
+
+def _whole_target(place: Place) -> Place:
+    """The outermost destructuring pattern in which `place` receives a value."""
+    while True:
+        kind = place.parent.type
+        if not (
+            kind in _PATTERNS
+            or (kind in _DEFAULTED and place.fills("left"))
+            or (kind == "pair_pattern" and place.fills("value"))
+        ):
+            return place
+        place = place.parent
+
+
+def is_assigned(place: Place) -> bool:
+    target = _whole_target(place)
+    match target.parent.type:
+        case "assignment_expression" | "augmented_assignment_expression" | "for_in_statement":
+            return target.fills("left")
+        case "unary_expression":
+            return target.parent["operator"].type == "delete"
+    return target.parent.type == "update_expression"
+
+
+def _declaring_scopes(place: Place) -> list[Place]:
+    """The scopes in which this occurrence declares its name. Empty if it declares nothing."""
+    target = _whole_target(place)
+    holder = target.parent
+    kind = holder.type
+    if kind == "variable_declarator" and target.fills("name"):
+        hoisted = holder.parent.type == "variable_declaration"
+    elif kind == "for_in_statement" and target.fills("left") and holder.get("kind"):
+        hoisted = holder["kind"].type == "var"
+    elif kind in _DECLARED_FUNCTIONS:
+        # Outside strict mode, a function declared in a block is also a `var`.
+        return [_nearest(holder, _HOISTS | _BLOCKS), _hoisting_scope(holder)]
+    elif kind == "import_specifier":
+        return [_hoisting_scope(place)] if target.end == holder.end else []
+    elif kind in ("arrow_function", "catch_clause"):
+        return [holder] if target.fills("parameter") else []
+    elif (
+        kind in _SELF_NAMED
+        or kind in _IMPORTS
+        or kind in ("formal_parameters", "class_declaration")
+    ):
+        hoisted = False
+    else:
+        return []
+    return [_hoisting_scope(place) if hoisted else _nearest(place, Scopes.OPENERS)]
+
+
+def _nearest(place: Place, kinds: frozenset[str]) -> Place:
+    return next((owner for owner, _ in place.frames() if owner.type in kinds), place)
+
+
+def _hoisting_scope(place: Place) -> Place:
+    return _nearest(place, _HOISTS)
