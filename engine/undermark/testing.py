@@ -48,7 +48,7 @@ def _example_faults(spt: SPT, plain: Source, marked: Source) -> Iterator[str]:
         for site in spt.sites(source):
             data = apply_edits(source.data, spt.rewrite(source, site))
             if syntax_error(Source(data, source.language)):
-                yield f"rewriting the site at byte {site.start} gives {data!r}, which does not parse"
+                yield f"flipping the site at {site.start} gives {data!r}, which does not parse"
     if (data := rewrite_all(plain, [spt]).data) != marked.data:
         yield f"marking gives {data!r}, not {marked.data!r}"
     if (data := rewrite_all(marked, [spt], reverse=True).data) != plain.data:

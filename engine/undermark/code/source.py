@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import field, frozen
@@ -66,7 +67,7 @@ class Edit:
 def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
     """`data` after all edits, whose offsets are in `data`. They may repeat but not overlap."""
     pieces, done = [], 0
-    for edit in sorted(set(edits)):
+    for edit in sorted(set(edits), key=attrgetter("start", "end", "text")):
         if edit.start < done:
             raise ValueError(f"edits overlap at byte {edit.start}")
         pieces += [data[done : edit.start], edit.text]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 MAX_DEPTH = 2000
 # Past this many searches one index of every word is cheaper, and keeps the time linear.
 _SEARCHES_BEFORE_INDEX = 80
-_WORD = re.compile(rb"[\w$\x80-\xff]+")
+_LETTER = rb"[\w$\x80-\xff]"
+_WORD = re.compile(_LETTER + b"+")
 _WIDE_SPACE = re.compile(
     rb"\xc2\xa0|\xef\xbb\xbf|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81[\x9f\xa0]|\xe3\x80\x80"
     rb"|\xe1\x9a\x80"
@@ -115,25 +117,15 @@ class Syntax:
 
     def offsets(self, word: bytes) -> list[int]:
         """Where `word` stands whole: in code, strings or comments."""
-        data = self._spaced
         if word in self._offsets:
             return self._offsets[word]
-        if len(self._offsets) > _SEARCHES_BEFORE_INDEX:
-            if self._index is None:
-                self._index = defaultdict(list)
-                for match in _WORD.finditer(data):
-                    self._index[match[0]].append(match.start())
-            return self._index.get(word, [])
-        found, size, last = [], len(word), len(data) - len(word)
-        at = data.find(word) if word else -1
-        while at >= 0:
-            if not (at and data[at - 1] in _IN_WORD) and (
-                at == last or data[at + size] not in _IN_WORD
-            ):
-                found.append(at)
-            at = data.find(word, at + size)
-        self._offsets[word] = found
-        return found
+        if len(self._offsets) < _SEARCHES_BEFORE_INDEX:
+            return self._offsets.setdefault(word, _search(word, self._spaced))
+        if self._index is None:
+            self._index = defaultdict(list)
+            for match in _WORD.finditer(self._spaced):
+                self._index[match[0]].append(match.start())
+        return self._index.get(word, [])
 
     def words(self, word: bytes) -> list[Place]:
         """Every name in the code that is spelled `word`, in order."""
@@ -176,6 +168,28 @@ class Syntax:
             for at in self.offsets(word)
             if data[at - 1 : at] in marks and data[at + size : at + size + 1] in marks
         ]
+
+
+def _search(word: bytes, data: bytes) -> list[int]:
+    size, found = len(word), []
+    if size <= 3:  # it is inside so many other words that a pattern repays its compilation
+        return [match.start() for match in _whole(word).finditer(data)]
+    at = data.find(word)
+    while at >= 0:
+        end = at + size
+        if not (at and data[at - 1] in _IN_WORD) and not (
+            end < len(data) and data[end] in _IN_WORD
+        ):
+            found.append(at)
+        at = data.find(word, end)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _whole(word: bytes) -> re.Pattern[bytes]:
+    # The word comes first, since `re` searches quickly only for a literal opening.
+    text = re.escape(word)
+    return re.compile(rb"%s(?!%s)(?<!%s%s)" % (text, _LETTER, _LETTER, text))
 
 
 class _Top(Place):

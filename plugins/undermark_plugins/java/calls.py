@@ -17,7 +17,7 @@ _FINAL = frozenset(
     | {"java.util.regex.Pattern"}
 )
 # size() and addAll() are two steps, and another thread may come between them.
-_THREADS = re.compile(rb"synchronizedList|CopyOnWrite|Thread|Executor|parallel|Async|Vector|Stack")
+_THREADS = re.compile(rb"synchronizedList|CopyOnWrite|Thread|Executor|parallel|Async")
 _COLLECTION_METHODS = (b"size", b"add", b"toArray", b"iterator")
 _FACTORIES = {
     ("java.util.List", b"of"),
@@ -29,6 +29,7 @@ _FACTORIES = {
     ("java.util.Collections", b"nCopies"),
     ("java.util.List", b"subList"),
     ("java.util.ArrayList", b"subList"),
+    *((STRING.name, method) for method in (b"split", b"substring", b"trim", b"length", b"charAt")),
 }
 _COPIES = ("java.util.ArrayList", "java.util.LinkedList")
 _MAX_NESTING = 20
@@ -92,11 +93,7 @@ def _is_inert(program: Values, place: Place, depth: int = 0) -> bool:
     parts = place.items()
     if place.type == "method_invocation":
         owner = program.type_of(place["object"])
-        known = owner is not None and (
-            owner == STRING or (owner.name, place["name"].text) in _FACTORIES
-        )
-        # These would call toString() on an argument.
-        known = known and place["name"].text not in (b"format", b"formatted", b"valueOf", b"join")
+        known = owner is not None and (owner.name, place["name"].text) in _FACTORIES
         parts = place["arguments"].items()
         parts += [] if place["object"].text.startswith(b"java.util.") else [place["object"]]
     elif place.type == "object_creation_expression":

@@ -21,9 +21,10 @@ class _Call(ExtraArgument):
         for place in source.analysis(Values).words(self.method.encode()):
             callee = place.parent if place.type == "property_identifier" else place
             call = callee.parent
-            if call.type == "call_expression" and call["arguments"].type == "arguments":
-                if not any(each.type == "spread_element" for each in call["arguments"].items()):
-                    yield call
+            if call.type != "call_expression" or call["arguments"].type != "arguments":
+                continue
+            if not any(each.type == "spread_element" for each in call["arguments"].items()):
+                yield call
 
 
 @frozen(kw_only=True)

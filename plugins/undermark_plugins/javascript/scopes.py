@@ -30,8 +30,8 @@ _DEFAULTED = frozenset({"assignment_pattern", "object_assignment_pattern"})
 _IMPORTS = frozenset({"import_clause", "namespace_import", "import_specifier"})
 # What can give an object, or its prototype, the methods of an object literal or a class.
 _MIXING = re.compile(rb"\.assign\b|defineProperties|setPrototypeOf|__proto__")
-# A write to a prototype or to the global object, under a computed name.
-_COMPUTED = re.compile(rb"(?:Array|String)\.prototype\[|global(?:This)?\[|window\[")
+# What can write to a prototype or to the global object under a computed name.
+_COMPUTED = re.compile(rb"(?:Array|String)\.prototype\[|global(?:This)?\[|window\[|\bFunction\(")
 
 
 @define
@@ -39,6 +39,8 @@ class Variable:
     writes: list[Place] = Factory(list)
     """Each occurrence that gives it a value."""
     is_declared: bool = True
+    is_hoisted: bool = True
+    """Whether only a function's body declares it, so that its parameter list cannot see it."""
 
 
 class Scopes(Syntax):
@@ -67,6 +69,7 @@ class Scopes(Syntax):
             if owners := _declaring_scopes(place):
                 for owner in owners:
                     variable = variables.setdefault(owner.node.id, Variable())
+                    variable.is_hoisted &= place.start >= owner["body"].start > owner.start
                     if place.parent.type != "variable_declarator" or place.parent.get("value"):
                         variable.writes.append(place)
             elif is_assigned(place):
@@ -108,8 +111,11 @@ class Scopes(Syntax):
 
 def _lookup(variables: dict[int, Variable], use: Place) -> Variable:
     for owner, child in use.frames():
-        if owner.node.id in variables and child.type != "computed_property_name":
-            return variables[owner.node.id]
+        variable = variables.get(owner.node.id)
+        if variable is None or child.type == "computed_property_name":
+            continue
+        if not (variable.is_hoisted and child.type == "formal_parameters"):
+            return variable
     return variables[GLOBAL]
 
 

@@ -74,7 +74,7 @@ class Alias(Rule):
             if first and not any(_is_shown(program, use) for use in uses):
                 edits = [Edit(use.start, use.end, new) for use in uses]
                 edits += [_rebind(binding, module, new) for binding in bindings]
-                yield Match(first.start, first.end, marked, sorted(edits))
+                yield Match(first.start, first.end, marked, edits)
 
 
 def _imports(binding: Place, module: bytes) -> bool:
@@ -137,9 +137,13 @@ def _is_live_text(program: Values, start: int, end: int) -> bool:
         return False
     data = program.data
     line = data[max(start - 200, 0) : start].rpartition(b"\n")[2]
-    if (content.start, content.end) == (start, end):
-        statement = content.parent.parent.parent
-        exported = data.startswith(b"__all__", statement.start)
-        return exported or bool(_LOOKS_UP.search(line)) or program.mentions(_RUNS_TEXT)
-    is_doctest = line.lstrip(b" \t\"'").startswith((b">>>", b"..."))
-    return is_doctest or is_within(content, "type") or program.mentions(_RUNS_TEXT)
+    statement = content
+    while statement.depth and statement.parent.type not in ("module", "block"):
+        statement = statement.parent
+    return (
+        data.startswith(b"__all__", statement.start)
+        or line.lstrip(b" \t\"'").startswith((b">>>", b"..."))
+        or ((content.start, content.end) == (start, end) and bool(_LOOKS_UP.search(line)))
+        or is_within(content, "type")
+        or program.mentions(_RUNS_TEXT)
+    )

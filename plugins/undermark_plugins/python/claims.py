@@ -29,6 +29,9 @@ def claims(paths: Sequence[Path]) -> dict[Path, frozenset[str]]:
         for module, name in _reaches(path, known):
             taken[module].add(name.decode())
         neighbours[path.parent].add(path.name)
+        # Importing a submodule binds its name in the package.
+        package = path.absolute().parents[path.stem == "__init__"]
+        taken[_module(package / "__init__.py")].add(modules[path].decode())
     beside = {
         folder: frozenset(() if "__init__.py" in names else names)
         for folder, names in neighbours.items()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from os.path import commonprefix
 
 from attrs import frozen
 
@@ -44,14 +43,13 @@ class StrFormat(Rule):
         program = source.analysis(Values)
         for match in _OPERATOR.finditer(source.data):
             sign = program.find(*match.span(), ("%",))
-            if sign and sign.parent.type == "binary_operator":
-                if edits := _to_method(program, sign.parent, sign):
-                    yield Match(sign.parent.start, sign.parent.end, False, edits)
-        for word in program.words(b"format"):
+            if sign and (edits := _to_method(program, sign.parent, sign)):
+                yield Match(sign.parent.start, sign.parent.end, False, edits)
+        for word in program.words(b"format") if b".format" in source.data else ():
             call = word.parent.parent
-            if word.parent.type == "attribute" and call.type == "call":
-                if word.end == word.parent.end and (edits := _to_operator(program, call, word)):
-                    yield Match(call.start, call.end, True, edits)
+            is_method = word.parent.type == "attribute" and word.end == word.parent.end
+            if is_method and call.type == "call" and (edits := _to_operator(program, call, word)):
+                yield Match(call.start, call.end, True, edits)
 
 
 def _to_method(program: Values, operation: Place, sign: Place) -> list[Edit] | None:
@@ -95,9 +93,12 @@ def _to_operator(program: Values, call: Place, word: Place) -> list[Edit] | None
         (value,) = values
         if SINGLE not in traits[0]:
             closing = [insert(value.end, b",")]
-        elif value.type in _ATOMS and data[word.end : call.end] == b"(%s)" % value.text:
-            if not data[call.end : call.end + 1].isalpha():
-                operator, closing = Edit(dot, value.start, text), [Edit(value.end, call.end, b"")]
+        elif (
+            value.type in _ATOMS
+            and data[word.end : call.end] == b"(%s)" % value.text
+            and not data[call.end : call.end + 1].isalpha()
+        ):
+            operator, closing = Edit(dot, value.start, text), [Edit(value.end, call.end, b"")]
     edits = [*_joined(data, edits, operator), *closing]
     if is_primary(call) or _binds_tighter(call):
         edits = [insert(call.start, b"("), *edits, insert(call.end, b")")]
@@ -160,7 +161,7 @@ def _translate(
             new += old[done : piece.start()] + text
             done = piece.end()
         if done:
-            same = len(commonprefix([old[:done], bytes(new)]))
+            same = next(pieces.finditer(old)).start()
             edits.append(Edit(part.start + same, part.start + done, bytes(new[same:])))
     return edits if used == len(traits.values) > 0 else None
 

@@ -21,7 +21,9 @@ _HARMLESS = frozenset(
     {b"typing", b"math", b"itertools", b"functools", b"collections", b"string", b"heapq", b"bisect"}
 )
 _STAR = re.compile(rb"import[\s\\]*\*")
-_OWN_MODULE = re.compile(rb"modules(?:\[|\.get\()\s*(?:__name__|.__main__)")
+# sys.modules[__name__] and its kin, written so that the search starts with a literal.
+_OWN_MODULE = re.compile(rb"__(?:name__(?:\]|(?<=(?:get|ule|t__)\(__name__)\))|main__[\"']\])")
+_DEFAULTS = re.compile(rb"defaults__")
 _NAMED_MODULE = rb"""(?:modules(?:\[|\.\w+\()|__import__\(|import_module\(|modules, *\{?)\s*["']$"""
 
 
@@ -117,7 +119,9 @@ class Program(Scopes):
         starred = self._starred
         if starred is None or word in starred or word.decode("latin-1") in self.claimed:
             return True
-        return self._writes_globals or self._is_patched(word)
+        # In a package's __init__.py, `from .word import x` binds the submodule too.
+        relative = any(each.parent.parent.type == "relative_import" for each in self.words(word))
+        return relative or self._writes_globals or self._is_patched(word)
 
     @cached_property
     def _starred(self) -> set[bytes] | None:
@@ -137,6 +141,8 @@ class Program(Scopes):
         data = self.data
         if _OWN_MODULE.search(data) or self.words(b"__main__") or self.words(b"__builtins__"):
             return True
+        if self.words(b"builtins") and any(map(self._is_borrowed, (b"exec", b"eval", b"globals"))):
+            return True
         if any(_may_write(place.parent) for place in self._frame_globals):
             return True
         for use in self.name(b"exec").uses:
@@ -150,6 +156,9 @@ class Program(Scopes):
             for call in self.bare_calls(word)
             if word == b"globals" or not any(scopes(call))
         )
+
+    def _is_borrowed(self, word: bytes) -> bool:
+        return len(self.words(word)) > len(self.name(word).uses)
 
     @cached_property
     def _frame_globals(self) -> list[Place]:
@@ -187,20 +196,17 @@ class Program(Scopes):
         return self._replaced[dotted]
 
     def _is_set(self, dotted: bytes, word: bytes) -> bool:
-        if self._is_patched(word):
+        if self._is_patched(word) or (word not in BUILTINS and self.mentions(_DEFAULTS)):
             return True
+        owner = dotted.split(b".")[-2]
         by_name = dotted.count(b".") > 1 and self._patches and self.quoted(word)
         return bool(by_name) or any(
             place.parent.type == "attribute"
             and place.end == place.parent.end
             and is_stored(place.parent)
-            and self._may_be(place.parent["object"], dotted.rpartition(b".")[0])
+            and place.parent["object"].text.rpartition(b".")[2] in self.aliases(owner)
             for place in self.words(word)
         )
-
-    def _may_be(self, place: Place, module: bytes) -> bool:
-        last = module.rpartition(b".")[2]
-        return self.resolve(place) == module or place.text.rpartition(b".")[2] in self.aliases(last)
 
     def _escapes(self, module: bytes) -> bool:
         """Whether the module itself is passed around, after which anything may be done to it."""

@@ -61,7 +61,7 @@ class Scopes(Syntax):
         declared_nonlocal = set()
         for place in self.words(word):
             kind = place.parent.type
-            if _binds(place):
+            if binds(place):
                 bound.append((place, list(_binding_scopes(place))))
             elif _is_variable(place):
                 name.uses.append(place)
@@ -125,7 +125,8 @@ def is_stored(place: Place) -> bool:
     return kind in ("as_pattern_target", "delete_statement")
 
 
-def _binds(place: Place) -> bool:
+def binds(place: Place) -> bool:
+    """Whether this occurrence of a name makes it a variable of some scope."""
     parent = place.parent
     match parent.type:
         case "call" | "argument_list" | "attribute":

@@ -22,6 +22,7 @@ _EMPTY = {
 }
 _FINAL = (b"bool", b"range", b"slice", b"memoryview")
 _CLASSES = (*_FINAL, *b"int float str bytes list dict set frozenset tuple".split())
+_COMPARED = re.compile(rb"==\s*(?:%s)\b" % b"|".join(_CLASSES))
 # isinstance believes __class__, and == on a class asks its metaclass.
 _PRETENDING = re.compile(rb"def __class__|__class__ *=[^=]|.__class__[\"']|spec(?:_set)? *=")
 _METACLASS = re.compile(rb"\(\s*type\s*\)\s*:|metaclass")
@@ -65,7 +66,7 @@ class TypeCheck(Rule):
     """`isinstance(x, C)` and `type(x) == C`."""
 
     def may_occur(self, data: bytes) -> bool:
-        return may_call("isinstance", data) or (may_call("type", data) and b"==" in data)
+        return may_call("isinstance", data) or _compares(data)
 
     def matches(self, source: Source) -> Iterator[Match]:
         program, data = source.analysis(Values), source.data
@@ -78,7 +79,7 @@ class TypeCheck(Rule):
                 and _can_write(program, b"type", call)
             ):
                 yield Match(call.start, call.end, False, _to_comparison(call, callee, data))
-        for call, callee in program.calls(b"builtins.type"):
+        for call, callee in program.calls(b"builtins.type") if _compares(data) else ():
             test = call.parent
             if test.type != "comparison_operator" or not test.token("=="):
                 continue
@@ -97,6 +98,10 @@ class TypeCheck(Rule):
                 yield Match(edits[0].start, edits[-1].end, True, edits)
 
 
+def _compares(data: bytes) -> bool:
+    return b"type" in data and _COMPARED.search(data) is not None
+
+
 def _can_write(program: Values, builtin: bytes, place: Place) -> bool:
     starred = program.data[place.start] == ord("*")
     return not starred and not is_fixed(place) and program.has_builtin(builtin, place)
@@ -105,13 +110,14 @@ def _can_write(program: Values, builtin: bytes, place: Place) -> bool:
 def _agree(program: Values, value: Place, cls: Place) -> bool:
     """Whether `value` is an instance of `cls` exactly when that is its type."""
     word = cls.text
-    if word not in _CLASSES or not program.has_builtin(word, cls):
+    if word not in _CLASSES:
         return False
-    traits = program.traits(value)
-    if known := [name for name in map(bytes.decode, _CLASSES) if name in traits]:
-        actual, tested = getattr(builtins, known[0]), getattr(builtins, word.decode())
-        return issubclass(actual, tested) == (actual is tested)
-    return word in _FINAL and not program.mentions(_PRETENDING) and not _has_metaclass(program)
+    if known := program.traits(value).intersection(map(bytes.decode, _CLASSES)):
+        actual, tested = getattr(builtins, min(known)), getattr(builtins, word.decode())
+        exact = issubclass(actual, tested) == (actual is tested)
+    else:
+        exact = word in _FINAL and not program.mentions(_PRETENDING) and not _has_metaclass(program)
+    return exact and program.has_builtin(word, cls)
 
 
 def _has_metaclass(program: Values) -> bool:
@@ -125,7 +131,7 @@ def _needs_brackets(place: Place) -> bool:
 def _to_comparison(call: Place, callee: Place, data: bytes) -> list[Edit]:
     value, cls = arguments_of(call)
     if re.fullmatch(rb" *, *", data[value.end : cls.start]) and cls.end + 1 == call.end:
-        bracketed = _needs_brackets(call)
+        bracketed = _needs_brackets(call) or data[call.end : call.end + 1].isalpha()
         edits = [Edit(value.end, cls.start, b") == ")]
         edits += [] if bracketed else [Edit(cls.end, call.end, b"")]
     else:  # line breaks and comments stay, and only brackets allow them

@@ -5,11 +5,13 @@ A value whose exact builtin class is known has that class's name among its trait
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 from undermark.code.source import Source
 from undermark.code.syntax import Place
 from undermark.code.traits import UNKNOWN, Traits, Variables
 from undermark_plugins.python.program import BUILTINS, Program
-from undermark_plugins.python.scopes import MODULE
+from undermark_plugins.python.scopes import MODULE, binds, scopes
 
 PLAIN = "plain"
 """`format(x, "")` is `str(x)`."""
@@ -33,6 +35,8 @@ _CLASSES = {
 }
 _INT, _FLOAT, _STR = _CLASSES["int"], _CLASSES["float"], _CLASSES["str"]
 _SOME_STR = frozenset({SINGLE})  # __str__ and __repr__ may return a subclass
+_NOT_EXACT = ("str", "bytes", "NoneType")
+_NUMBERS = {"integer": "int", "float": "float"}
 _LITERALS = {
     "true": "bool",
     "false": "bool",
@@ -50,9 +54,9 @@ _LITERALS = {
 _RETURNS = {
     f"builtins.{function}".encode(): traits
     for functions, traits in [
-        *((name, _CLASSES[name]) for name in "float list dict set frozenset range tuple".split()),
-        ("int len ord hash id", _INT),
-        ("bool isinstance callable any all", _CLASSES["bool"]),
+        *((name, traits) for name, traits in _CLASSES.items() if name not in _NOT_EXACT),
+        ("len ord hash id", _INT),
+        ("isinstance callable any all", _CLASSES["bool"]),
         ("sorted", _CLASSES["list"]),
         ("chr hex oct bin", _STR),
         ("str repr ascii format", _SOME_STR),
@@ -64,6 +68,7 @@ _MAKERS = {
     b"torch": b"tensor as_tensor from_numpy zeros ones empty full arange linspace eye rand "
     b"randn randint".split(),
 }
+_FUNCTIONS = {name.rpartition(b".")[2] for name in _RETURNS}.union(*_MAKERS.values())
 # Others, such as like=, subok= and retstep=, change the type of the result.
 _SAFE_OPTIONS = (b"dtype", b"shape", b"num", b"endpoint", b"step", b"device", b"requires_grad")
 
@@ -110,10 +115,25 @@ class Values(Program):
 
     def _variable(self, place: Place) -> Traits:
         word = place.text
+        if self._starts_unknown(word, place):
+            return UNKNOWN
         home = self.home(word, place)
         if home == MODULE and word in BUILTINS:
             return UNKNOWN
         return self._variables.traits((word, home), self.bindings(word, home) or [], self._written)
+
+    def _starts_unknown(self, word: bytes, use: Place) -> bool:
+        """A shortcut for most variables, whose first mention in their function settles it."""
+        function = next(scopes(use), None)
+        if function is None or not (offsets := self.offsets(word)):
+            return False
+        at = offsets[min(bisect_left(offsets, function.start), len(offsets) - 1)]
+        first = self.find(at, at + len(word), self.NAMES)
+        if first is None or not binds(first):
+            return False
+        if first.parent.type == "assignment":
+            return first.parent["right"].type in ("attribute", "subscript")
+        return first.parent.type not in ("augmented_assignment", "for_statement", "for_in_clause")
 
     def _written(self, binding: Place) -> Traits:
         statement = binding.parent
@@ -132,7 +152,10 @@ class Values(Program):
 
     def _result(self, call: Place) -> Traits:
         callee = call["function"]
-        if callee.type == "list_splat":
+        last = (callee.get("attribute") or callee).text
+        if last in (b"reshape", b"copy"):
+            return self.traits(callee["object"]) & {"numpy", "torch"}
+        if last not in _FUNCTIONS or self.data[call.start] == ord("*"):
             return UNKNOWN
         function = self.resolve(callee) or b""
         module, _, word = function.rpartition(b".")
@@ -144,12 +167,7 @@ class Values(Program):
                 return UNKNOWN
             shaped = word in (b"arange", b"linspace", b"eye") or arguments[0].type == "list"
             return frozenset({module.decode(), *[_SHAPED] * (shaped or module == b"torch")})
-        if callee.type == "attribute" and callee["attribute"].text in (b"reshape", b"copy"):
-            return self.traits(callee["object"]) & {"numpy", "torch"}
         return UNKNOWN
-
-
-_NUMBERS = {"integer": "int", "float": "float"}
 
 
 def _is_safe(argument: Place) -> bool:
