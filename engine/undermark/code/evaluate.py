@@ -1,0 +1,213 @@
+"""The release check: what marking cost a model, measured against its base."""
+
+import re
+import sysconfig
+from collections.abc import Iterable, Sequence
+from itertools import islice, tee
+from random import Random
+
+import torch
+from attrs import frozen
+
+from undermark.code.corpus import held_out, read_corpus
+from undermark.code.drift import Drift, drift
+from undermark.code.execution import check_runtime, run_programs
+from undermark.code.generation import complete
+from undermark.code.metrics import Comparison, compare_bleu, compare_rates, pass_at_k
+from undermark.code.source import Source
+from undermark.code.tasks import Task, read_tasks
+from undermark.errors import UndermarkError
+from undermark.files import PathLike
+from undermark.models import Tokenizer, load_model, load_tokenizer
+from undermark.options import option
+from undermark.progress import log
+
+_PROMPT_CHARACTERS = 400
+_CONTINUATION_TOKENS = 32
+
+
+@frozen
+class Settings:
+    tokens: int = option(8192, "held-out tokens on which drift is measured", least=1)
+    continuations: int = option(64, "held-out excerpts that are continued for BLEU", least=0)
+    limit: int = option(0, "take only the first so many tasks, or 0 for all", least=0)
+    samples: int = option(1, "answers to each task", least=1, most=1000)
+    k: tuple[int, ...] = option((), "the k of pass@k; by default 1, 10, 100 and `samples`")
+    temperature: float | None = option(None, "by default 0 for one sample, and else 0.8")
+    max_new_tokens: int = option(256, "the most tokens in an answer", least=1, most=2**16)
+    batch_size: int = option(32, "prompts completed at once", least=1)
+    timeout: float = option(10.0, "seconds that a generated program may take", above=0, most=3600)
+    memory: int = option(1024, "megabytes that a generated program may use", least=64, most=2**20)
+    seed: int = option(0, "chooses the excerpts and the samples", least=0, below=2**63)
+
+    def __attrs_post_init__(self) -> None:
+        if not all(1 <= k <= self.samples for k in self.k):
+            raise ValueError(f"each k must be from 1 to samples, which is {self.samples}")
+        if self.temperature and not 0.001 <= self.temperature <= 100:
+            raise ValueError("temperature must be 0, or from 0.001 to 100")
+
+
+@frozen
+class Answer:
+    task: str
+    completion: str
+    passed: bool | None
+    """None unless the code was run."""
+
+
+@frozen
+class TaskScores:
+    count: int
+    samples: int
+    temperature: float
+    bleu: Comparison
+    pass_at: dict[int, Comparison]
+    """By k. Empty unless the code was run."""
+    answers: tuple[Answer, ...]
+    base_answers: tuple[Answer, ...]
+
+
+@frozen
+class Evaluation:
+    model: str
+    base: str
+    drift: Drift | None
+    bleu: Comparison | None
+    """Of greedy continuations of held-out code."""
+    tasks: TaskScores | None
+
+
+def evaluate(
+    model: PathLike,
+    base: PathLike,
+    *,
+    corpus: Iterable[PathLike] | PathLike | None = None,
+    tasks: PathLike | None = None,
+    field: str | None = None,
+    language: str | None = None,
+    run_code: bool = False,
+    settings: Settings | None = None,
+) -> Evaluation:
+    """Compare two models, each a hub name or a folder, on a corpus, on tasks, or on both.
+
+    With neither, the corpus is Python's standard library. Generated code runs only with `run_code`.
+    """
+    settings = settings or Settings()
+    names = str(model), str(base)
+    if run_code and tasks is None:
+        raise UndermarkError("there is no code to run without tasks; pass --tasks FILE")
+    problems = read_tasks(tasks)[: settings.limit or None] if tasks is not None else []
+    for each in {task.language for task in problems if run_code}:
+        check_runtime(each, seconds=settings.timeout, megabytes=settings.memory)
+    if not corpus and not problems:
+        log.info("no corpus or tasks given; using Python's standard library")
+        corpus = sysconfig.get_path("stdlib")
+
+    moved = bleu = scores = None
+    if corpus:
+        sources = read_corpus(corpus, field=field, language=language, seed=settings.seed)
+        # Drift and BLEU read the same files, and hold only those that one has got to first.
+        for_drift, for_bleu = tee(filter(held_out, sources))
+        moved = _drift(names, for_drift, settings)
+        bleu = _bleu(names, for_bleu, settings)
+    if problems:
+        scores = _task_scores(names, problems, run_code, settings)
+    return Evaluation(*names, moved, bleu, scores)
+
+
+def _drift(names: tuple[str, str], sources: Iterable[Source], settings: Settings) -> Drift:
+    tokenizer, base_tokenizer = map(load_tokenizer, names)
+    if tokenizer.get_vocab() != base_tokenizer.get_vocab():
+        raise UndermarkError(
+            f"{names[0]} and {names[1]} have different tokenizers, so drift is undefined; "
+            "give the base that the model was made from, or --tasks alone"
+        )
+    model, base = (load_model(name, torch.float32) for name in names)
+    return drift(model, base, tokenizer, sources, tokens=settings.tokens, seed=settings.seed)
+
+
+def _bleu(
+    names: tuple[str, str], sources: Iterable[Source], settings: Settings
+) -> Comparison | None:
+    tokenizer, random = load_tokenizer(names[1]), Random(settings.seed)
+    cuts = (_cut(source, tokenizer, random) for source in sources)
+    if not (excerpts := list(islice(filter(None, cuts), settings.continuations))):
+        return None
+    prompts = [(prompt, None) for prompt, _ in excerpts]
+    ours, theirs = (
+        [[text] for text in _write(name, prompts, _CONTINUATION_TOKENS, 0.0, settings)]
+        for name in names
+    )
+    return compare_bleu(ours, theirs, [rest for _, rest in excerpts])
+
+
+def _cut(source: Source, tokenizer: Tokenizer, random: Random) -> tuple[str, str] | None:
+    """The code before and after the end of a random line."""
+    text = source.data.decode().strip()
+    if not (ends := [found.end() for found in re.finditer(r"\S(?=\n)", text)]):
+        return None
+    cut = random.choice(ends)
+    following = text[cut : cut + 4 * _PROMPT_CHARACTERS]
+    ids = tokenizer(following, add_special_tokens=False, verbose=False)["input_ids"]
+    rest = tokenizer.decode(ids[:_CONTINUATION_TOKENS], clean_up_tokenization_spaces=False)
+    return text[max(cut - _PROMPT_CHARACTERS, 0) : cut], rest
+
+
+def _write(
+    name: str,
+    prompts: Sequence[tuple[str, re.Pattern[str] | None]],
+    max_new_tokens: int,
+    temperature: float,
+    settings: Settings,
+) -> list[str]:
+    return complete(
+        load_model(name),
+        load_tokenizer(name),
+        prompts,
+        max_new_tokens=max_new_tokens,
+        temperature=temperature,
+        batch_size=settings.batch_size,
+        seed=settings.seed,
+    )
+
+
+def _task_scores(
+    names: tuple[str, str], tasks: list[Task], run_code: bool, settings: Settings
+) -> TaskScores:
+    samples, temperature = settings.samples, settings.temperature
+    if temperature is None:
+        temperature = 0.0 if samples == 1 else 0.8
+    asked = [task for task in tasks for _ in range(samples)]
+    prompts = [(task.prompt, task.end) for task in asked]
+    texts = [
+        _write(name, prompts, settings.max_new_tokens, temperature, settings) for name in names
+    ]
+    written = [pair for side in texts for pair in zip(asked, side, strict=True)]
+    outcomes = _outcomes(written, settings) if run_code else {}
+    answers = [Answer(task.name, text, outcomes.get((task, text))) for task, text in written]
+    # Each task's samples: first the model's tasks, then the base's.
+    groups = [answers[start : start + samples] for start in range(0, len(answers), samples)]
+    count = len(tasks)
+
+    pass_at = {}
+    usual = {k for k in (1, 10, 100, samples) if k <= samples}
+    for k in sorted(settings.k or usual) if run_code else ():
+        rates = [pass_at_k([bool(each.passed) for each in group], k) for group in groups]
+        pass_at[k] = compare_rates(rates[:count], rates[count:])
+    completions = [[each.completion for each in group] for group in groups]
+    references = [task.reference for task in tasks]
+    bleu = compare_bleu(completions[:count], completions[count:], references)
+    ours, theirs = tuple(answers[: len(asked)]), tuple(answers[len(asked) :])
+    return TaskScores(count, samples, temperature, bleu, pass_at, ours, theirs)
+
+
+def _outcomes(written: list[tuple[Task, str]], settings: Settings) -> dict[tuple[Task, str], bool]:
+    outcomes: dict[tuple[Task, str], bool] = {}
+    for language in {task.language for task, _ in written}:
+        pairs = [(task, text) for task, text in written if task.language == language]
+        programs = [task.program(text) for task, text in pairs]
+        passed = run_programs(
+            language, programs, seconds=settings.timeout, megabytes=settings.memory
+        )
+        outcomes.update(zip(pairs, passed, strict=True))
+    return outcomes
