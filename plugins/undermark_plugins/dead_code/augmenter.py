@@ -10,6 +10,7 @@ from typing import ClassVar
 from attrs import evolve, frozen
 
 from undermark.code.protocols import SPT
+from undermark.code.rewriting import syntax_error
 from undermark.code.source import Edit, Source, apply_edits
 from undermark.options import option
 from undermark_plugins.dead_code.pcfg import Draw
@@ -31,7 +32,7 @@ class DeadCode:
     def augment(self, source: Source, spt: SPT, random: Random) -> Source | None:
         language = source.language.name
         dialect = DIALECTS.get(language)
-        if dialect is None or not spt.templates or source.tree.root_node.has_error:
+        if dialect is None or not spt.templates or syntax_error(source):
             return None
         # Python folds identifiers to NFKC, so a name can be taken under another spelling.
         everything = " ".join([source.data.decode(errors="replace"), *spt.templates])
@@ -42,7 +43,7 @@ class DeadCode:
             place = found[attempt % len(found)]
             draw = Draw(language, random, taken, place.parameters, dialect.camel_case)
             statements = _statements(source, spt, dialect, draw)
-            for site in import_choices(statements, source):
+            for site in import_choices(statements, source, draw):
                 draw.site = site
                 block = _indented(draw.expand("block"), place, dialect)
                 if grown := _inserted(block, source, place, dialect, draw):

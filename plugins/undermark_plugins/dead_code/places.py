@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Container, Iterator
 from random import Random
 from typing import TYPE_CHECKING
@@ -194,9 +195,13 @@ def keeps_scope(
         return False
     if dialect.binds is None:
         return True
+    written = text(place.region)
+    folded = unicodedata.normalize("NFKC", written)  # as Python reads names
     for node in nodes:
         member = node.prev_sibling is not None and node.prev_sibling.type == "."
         if node.type.endswith("identifier") and not (node.children or member or text(node) in own):
+            if folded.count(text(node)) != written.count(text(node)):
+                return False
             others = _mentions(text(node), source, place.region)
             if any(dialect.binds(node) or dialect.binds(other) for other in others):
                 return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -42,15 +43,17 @@ def for_a_block(template: str, dialect: Dialect) -> str:
     return template.strip()
 
 
-def import_choices(statements: str, source: Source) -> list[str]:
-    """The statements, first without their imports if the source's own may serve.
-
-    Importing a name again inside a function would make it local there.
-    """
+def import_choices(statements: str, source: Source, draw: Draw) -> Iterator[str]:
+    """Ways to meet the statements' imports, the plainest first."""
     imports = _IMPORT.findall(statements)
+    # Importing a name again would make it local, so the source's own import is better.
     if imports and (source.fragment or all(each[:-1].encode() in source.data for each in imports)):
-        return [_IMPORT.sub("", statements), statements]
-    return [statements]
+        yield _IMPORT.sub("", statements)
+    yield statements
+    # Some SPTs trust only an import that stands directly in a function.
+    if imports and draw.has("enclosed"):
+        draw.site = statements
+        yield draw.expand("enclosed")
 
 
 def instantiate(
