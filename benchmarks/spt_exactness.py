@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from undermark.code.execution import run_programs
@@ -38,6 +39,14 @@ def stdlib(spts):
                 shutil.copytree(STDLIB / name, original / name, ignore=lambda *_: ["__pycache__"])
             else:
                 shutil.copy(STDLIB / f"{name}.py", original)
+        # A project's tree holds its tests, which show what is patched. Those that run are the
+        # installed ones, unchanged.
+        for name in TESTS:
+            path = STDLIB / name.replace(".", "/")
+            for test in path.rglob("*.py") if path.is_dir() else [path.with_suffix(".py")]:
+                copy = original / "its_tests" / test.relative_to(STDLIB)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(test, copy)
         for label, reverse in (("marked", False), ("reversed", True)):
             out = Path(scratch, label)
             summary = Rewriter(spts, reverse).tree([original], out)
@@ -45,10 +54,23 @@ def stdlib(spts):
             assert where.startswith(str(out)), "the tests would run on the installed library"
             result = python(out, "-m", "unittest", *TESTS)
             passed &= result.returncode == 0
-            print(f"{label}: {summary.sites.total()} sites in {summary.changed} files")
-            print(" ", dict(summary.sites))
-            print(" ", *re.findall(r"(?m)^(?:Ran|OK|FAIL|ERROR).*", result.stderr), sep="\n  ")
+            print(f"{label}: {changed_lines(original, out)} lines of library code changed")
+            print(
+                " ",
+                *summary.skipped,
+                *re.findall(r"(?m)^(?:Ran|OK|FAIL|ERROR).*", result.stderr),
+                sep="\n  ",
+            )
     return passed
+
+
+def changed_lines(original, out):
+    count = 0
+    for path in original.rglob("*.py"):
+        if "its_tests" not in path.parts:
+            new = (out / path.relative_to(original)).read_bytes().splitlines()
+            count += (Counter(path.read_bytes().splitlines()) - Counter(new)).total()
+    return count
 
 
 def python(folder, *arguments):
@@ -58,19 +80,20 @@ def python(folder, *arguments):
 
 
 def humaneval(spts, path):
-    """Only the solutions are rewritten. Their tests stay as published."""
     tasks = read_tasks(path)
     language = LANGUAGES.get(tasks[0].language)
     passed = True
-    for label, reverse in (("marked", False), ("reversed", True)):
+    for label in ("marked", "reversed", "marked with their tests"):
         before, after, sites = [], [], 0
         for task in tasks:
-            solution = task.prompt + task.reference
-            result = rewrite_all(Source(solution.encode(), language), spts, reverse=reverse)
+            code, rest = task.prompt + task.reference, f"\n\n{task.tests}"
+            if "tests" in label:
+                code, rest = code + rest, ""
+            result = rewrite_all(Source(code.encode(), language), spts, reverse=label == "reversed")
             if result.sites:
                 sites += result.sites.total()
-                before.append(f"{solution}\n\n{task.tests}")
-                after.append(f"{result.data.decode()}\n\n{task.tests}")
+                before.append(code + rest)
+                after.append(result.data.decode() + rest)
         results = run_programs(language.name, before + after, seconds=60) if before else []
         old, new = results[: len(before)], results[len(before) :]
         passed &= old == new

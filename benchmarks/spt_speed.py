@@ -93,7 +93,7 @@ def growth():
             assert rewrite(data, language) >= 2 * count
             times.append(seconds(lambda data=data, name=language: rewrite(data, name), repeats=2))
         print(
-            f"{language}: ten times the size and sites takes {times[1] / times[0]:.1f} times as long"
+            f"{language}: 10 times the size and sites takes {times[1] / times[0]:.1f} times as long"
         )
 
 

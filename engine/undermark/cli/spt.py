@@ -36,7 +36,7 @@ def register(commands: Commands) -> None:
         help="SPTs from `spt list`, or patterns such as 'python/*'",
     )
     apply.add_argument("--reverse", action="store_true", help="from the marked to the plain form")
-    apply.add_argument("--out", type=Path, metavar="DIR", help="a new folder to mirror PATH in")
+    apply.add_argument("--out", type=Path, metavar="DIR", help="the folder to mirror PATH in")
 
     for parser in (listing, apply):
         parser.add_argument(

@@ -7,10 +7,10 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cache
 
-from attrs import field, frozen, validators
+from attrs import field, frozen
 
 from undermark.code.arguments import append_argument, insert, remove_argument
-from undermark.code.rules import Match, Rule
+from undermark.code.rules import IDENTIFIER, Match, Rule
 from undermark.code.source import Source
 from undermark.code.syntax import Place
 
@@ -24,7 +24,7 @@ def _pattern(method: str) -> re.Pattern[bytes]:
 class ExtraArgument(Rule):
     """A call with one argument, and the same call with a second that changes nothing."""
 
-    method: str = field(validator=validators.matches_re(r"[A-Za-z_]\w*"))
+    method: str = field(validator=IDENTIFIER)
 
     @property
     def leads(self) -> bool:

@@ -6,11 +6,11 @@ import json
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import Attribute, field, frozen
 
 from undermark.code.protocols import SPT, Language, Ruled
 from undermark.code.source import Edit, Site, Source
@@ -22,6 +22,19 @@ from undermark.registry import LANGUAGES, SPTS
 
 VERSION = 1
 log = logging.getLogger("undermark")
+
+
+def spelled(pattern: str, wanted: str) -> Callable[[object, Attribute[str], str], None]:
+    """A validator for a row's field, whose message says what is `wanted`."""
+
+    def check(_: object, attribute: Attribute[str], value: str) -> None:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{attribute.name} must be {wanted}, not {value!r:.40}")
+
+    return check
+
+
+IDENTIFIER = spelled(r"[^\W\d]\w*", "a name")
 
 
 @frozen

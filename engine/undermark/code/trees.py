@@ -8,7 +8,9 @@ import shutil
 import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from attrs import Factory, define, frozen
 
@@ -16,7 +18,7 @@ from undermark.code.protocols import SPT, Language, Linked
 from undermark.code.rewriting import rewrite_all, syntax_error
 from undermark.code.source import Source
 from undermark.errors import UndermarkError
-from undermark.files import require_writable, staged
+from undermark.files import require_new, require_writable, staged
 from undermark.progress import progress
 from undermark.registry import LANGUAGES
 
@@ -78,16 +80,16 @@ class Rewriter:
         return result.data, Summary(1, int(result.data != data), result.sites)
 
     def tree(self, paths: Sequence[Path], out: Path, workers: int | None = None) -> Summary:
-        """Mirror `paths` under `out`, which appears whole or not at all.
+        """Mirror `paths` under `out`. Nothing appears until all is done, and nothing is replaced.
 
         The contents of a lone folder go directly under `out`. Otherwise each path keeps its name.
         """
-        require_writable(out)
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise UndermarkError(f"{out} exists and is not an empty folder; choose another --out")
         entries, summary = _entries(paths), Summary()
-        with staged(out.resolve()) as partial:
-            partial.mkdir()
+        require_writable(out / "any")
+        for name in entries:
+            if len(name.parts) == 1:
+                require_new(out / name)
+        with _filling(out) as partial:
             jobs = self._copy_all_but_code(entries, partial)
             with progress("rewriting", len(jobs)) as advance:
                 for result in self._run(jobs, workers):
@@ -148,6 +150,20 @@ def _start_worker(rewriter: Rewriter) -> None:
 
 def _work(job: _Job) -> Summary:
     return _worker.write(job)
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """An empty folder whose contents move to `out`, which may exist already, on success."""
+    if not out.is_dir():
+        with staged(out, overwrite=False) as partial:
+            partial.mkdir()
+            yield partial
+        return
+    with TemporaryDirectory(".partial", ".", out) as scratch:
+        yield Path(scratch)
+        for entry in Path(scratch).iterdir():
+            entry.rename(out / entry.name)
 
 
 def _cores() -> int:

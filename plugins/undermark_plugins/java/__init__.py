@@ -33,11 +33,13 @@ class Java(Grammar):
 
     def claims(self, paths: Sequence[Path]) -> Mapping[Path, frozenset[str]]:
         """The classes of a file's own package, which hide those of `import java.util.*`."""
+        from undermark_plugins.java.scopes import PACKAGES
+
         names: dict[Path, set[str]] = defaultdict(set)
         for path in paths:
             declared = re.findall(_TOP_LEVEL, path.read_bytes())
             names[path.parent].update([path.stem], map(bytes.decode, declared))
-        packages = {folder: frozenset(each) for folder, each in names.items()}
+        packages = {folder: frozenset(each & PACKAGES.keys()) for folder, each in names.items()}
         return {path: packages[path.parent] for path in paths}
 
 

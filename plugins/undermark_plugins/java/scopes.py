@@ -23,7 +23,7 @@ _NAMED = frozenset(
 _TYPES = frozenset(
     f"{kind}_declaration" for kind in ("class", "interface", "enum", "record", "annotation_type")
 )
-_PACKAGES = {
+PACKAGES = {
     name: package
     for package, names in {
         "java.lang": "String StringBuilder StringBuffer System Integer Long Double Character",
@@ -107,7 +107,7 @@ class Scopes(Syntax):
         single, on_demand = self._imports
         if name in single:
             return single[name]
-        package = _PACKAGES.get(name)
+        package = PACKAGES.get(name)
         if package is None or name in self.claimed:
             return None
         visible = package == "java.lang" or package in on_demand or self.fragment

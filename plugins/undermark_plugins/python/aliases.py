@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from attrs import field, frozen
 
 from undermark.code.arguments import insert
-from undermark.code.rules import Match, Rule
+from undermark.code.rules import IDENTIFIER, Match, Rule
 from undermark.code.source import Edit, Source
 from undermark.code.syntax import Place
-from undermark_plugins.python.calls import IDENTIFIER
 from undermark_plugins.python.program import BUILTINS, imported
 from undermark_plugins.python.scopes import MODULE, is_echoed, is_within
 from undermark_plugins.python.values import Values

@@ -6,19 +6,19 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import Literal
 
 from attrs import field, frozen, validators
 
 from undermark.code.arguments import append_argument, insert, remove_argument
-from undermark.code.rules import Match, Rule
+from undermark.code.rules import IDENTIFIER, Match, Rule, spelled
 from undermark.code.source import Edit, Source
 from undermark.code.syntax import Place
 from undermark_plugins.python.program import CONVENTIONAL
 from undermark_plugins.python.scopes import is_fixed, is_within
 from undermark_plugins.python.values import Values
 
-DOTTED = validators.matches_re(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
-IDENTIFIER = validators.matches_re(r"[^\W\d]\w*")
+_DOTTED = spelled(r"[^\W\d]\w*(\.[^\W\d]\w*)+", "like json.dump or builtins.print")
 
 
 def _literal(_: object, __: object, value: str) -> None:
@@ -58,7 +58,7 @@ def are_positional(arguments: list[Place], data: bytes) -> bool:
 
 @frozen(kw_only=True)
 class _CallRule(Rule):
-    functions: tuple[str, ...] = field(validator=validators.deep_iterable(DOTTED))
+    functions: tuple[str, ...] = field(validator=validators.deep_iterable(_DOTTED))
     value: str = field(validator=_literal)
 
     def may_occur(self, data: bytes) -> bool:
@@ -145,7 +145,7 @@ class LeadingDefault(_CallRule):
 class ArrayAbs(Rule):
     """`abs(a)` and `module.abs(a)`, where `a` is certainly one of that module's arrays."""
 
-    module: str = field(validator=validators.in_(("numpy", "torch")))
+    module: Literal["numpy", "torch"]
 
     def may_occur(self, data: bytes) -> bool:
         named = self.module.encode() in data or (self.module == "numpy" and b"np." in data)

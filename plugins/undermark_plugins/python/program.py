@@ -185,7 +185,7 @@ class Program(Scopes):
         )
 
     def is_replaced(self, dotted: bytes) -> bool:
-        """Whether this file may put something else in the place of a module or its function."""
+        """Whether the program may put something else in the place of a module or its function."""
         if dotted not in self._replaced:
             owner, _, word = dotted.rpartition(b".")
             self._replaced[dotted] = (
@@ -199,6 +199,8 @@ class Program(Scopes):
         if self._is_patched(word) or (word not in BUILTINS and self.mentions(_DEFAULTS)):
             return True
         owner = dotted.split(b".")[-2]
+        if (owner + b"." + word).decode("latin-1") in self.claimed:
+            return True
         by_name = dotted.count(b".") > 1 and self._patches and self.quoted(word)
         return bool(by_name) or any(
             place.parent.type == "attribute"
