@@ -78,11 +78,9 @@ def ratios(folder):
         whole = command_seconds(f"{scratch}/in", "--out", f"{scratch}/out")
     print(f"spt apply         {size / whole:.1f} MB/s, {whole / parse:.2f} times the parse")
     print(f"spt apply on one small file: {command_seconds(__file__):.2f} s")
-    sample = files[::10]  # LibCST is too slow for all of them
-    theirs = seconds(lambda: [libcst.parse_module(data).bytes for data in sample], repeats=1)
-    ours = seconds(lambda: [rewrite(data, "python") for data in sample])
-    rate = sum(map(len, sample)) / 1e6 / theirs
-    print(f"LibCST, every tenth file: {rate:.2f} MB/s, {theirs / ours:.1f} times as slow as ours")
+    sys.setrecursionlimit(20000)  # LibCST recurses into each of a run of joined strings
+    theirs = seconds(lambda: [len(libcst.parse_module(data).code) for data in files], repeats=1)
+    print(f"LibCST            {size / theirs:.2f} MB/s, {theirs / ours:.1f} times as slow as ours")
 
 
 def growth():

@@ -42,11 +42,16 @@ def test_a_tree_is_mirrored_and_files_that_do_not_parse_are_named(cli, tmp_path)
         "old.py": b"print(1)\n\nprint 'a'\n",
         "mac.py": b"print(1) # c\rprint = 1\r",
     }
-    tree = write(tmp_path / "in", {**same, "a/b.py": "print(1)", "c.js": "JSON.stringify(1)"})
+    tree = write(
+        tmp_path / "in", {**same, "a/b.py": "print(1)  # import a.b.", "c.js": "JSON.stringify(1)"}
+    )
     (tree / "a/b.py").chmod(0o755)
     (tree / "loop").symlink_to(".")
     result = cli("spt", "apply", tree, "--spt", "*", "--out", tmp_path / "out", "--json")
-    changed = {"a/b.py": b"print(1, flush=False)", "c.js": b"JSON.stringify(1, null)"}
+    changed = {
+        "a/b.py": b"print(1, flush=False)  # import a.b.",
+        "c.js": b"JSON.stringify(1, null)",
+    }
     assert contents(tmp_path / "out") == {**same, **changed}
     assert (tmp_path / "out/a/b.py").stat().st_mode & 0o777 == 0o755
     assert (tmp_path / "out/loop").is_symlink()

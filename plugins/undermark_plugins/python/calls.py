@@ -87,7 +87,11 @@ class KeywordDefault(_CallRule):
     def matches(self, source: Source) -> Iterator[Match]:
         for call, start in self._calls(source):
             if found := self._flip(call, source.data):
-                yield Match(start, call.end, *found)
+                brackets = call["arguments"]
+                # A bare generator changes at both ends, which no prompt can lead up to. Its site
+                # is its inside, so that both edits count as companions.
+                bare = brackets.type == "generator_expression"
+                yield Match(brackets.start + 1 if bare else start, call.end - bare, *found)
 
     def _flip(self, call: Place, data: bytes) -> tuple[bool, list[Edit]] | None:
         arguments = arguments_of(call)

@@ -5,15 +5,16 @@ Modules are told apart by their last name only, which can claim too much but not
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from attrs import Factory, define
 
 _IMPORT = re.compile(rb"import\b[ \t]*(\([^)]{0,20000}\)|(?:[^\n#;\\]|\\\r?\n)*)")
 _FROM = re.compile(rb"from\s+([\w.]+)[\s\\]*$")
-_ITEM = re.compile(rb"([\w.]+|\*)(?:\s+as\s+(\w+))?")
+_ITEM = re.compile(rb"(\w+(?:\.\w+)*|\*)(?:\s+as\s+(\w+))?")
+# `.x`, `.x =`, and `, "x"` as given to setattr or mock.patch.object.
+_ATTRIBUTE = re.compile(rb"""(?:\.|,\s*["'])(\w+)( *=(?!=)|["']|)""")
 _PATCHED = re.compile(rb"""\.(\w+)["']""")
 _LAST_WORD = re.compile(rb"\w*$")
 
@@ -26,14 +27,14 @@ def claims(paths: Sequence[Path]) -> dict[Path, frozenset[str]]:
     """
     tree = _Tree({_module(path) for path in paths})
     imports = {path: tree.read(path) for path in paths}
-    files = {(path.parent, path.name.encode(errors="replace")) for path in paths}
+    files = defaultdict(set)
+    for path in paths:
+        files[path.parent].add(path.name.encode(errors="replace"))
     found = {}
     for path, modules in imports.items():
-        claimed = set(tree.used[_module(path)])
-        for module in (b"builtins", *modules):
-            claimed.update(b"%s.%s" % (module, word) for word in tree.replaced[module])
-        if (path.parent, b"__init__.py") not in files:
-            claimed.update(m + b".py" for m in modules if (path.parent, m + b".py") in files)
+        claimed = tree.used[_module(path)].union(*(tree.replaced[m] for m in modules))
+        if b"__init__.py" not in (beside := files[path.parent]):
+            claimed.update(m + b".py" for m in modules if m + b".py" in beside)
         found[path] = frozenset(each.decode("latin-1") for each in claimed)
     return found
 
@@ -43,11 +44,14 @@ def _module(path: Path) -> bytes:
     return name.encode(errors="replace")
 
 
-@cache
-def _attributes(name: bytes) -> re.Pattern[bytes]:
-    """`name.x`, `name.x =`, and `name, "x"` as given to setattr or mock.patch.object."""
-    name = re.escape(name)
-    return re.compile(rb"""%s(?<!\w%s)(?:\.|,\s*["'])(\w+)( *=(?!=)|["']|)""" % (name, name))
+def _attributes(name: bytes, data: bytes) -> Iterator[tuple[bytes, bool]]:
+    """Each attribute taken from `name`, and whether it is set."""
+    at = data.find(name)
+    while at >= 0:
+        end = at + len(name)
+        if not data[at - 1 : at].isalnum() and (match := _ATTRIBUTE.match(data, end)):
+            yield match[1], bool(match[2])
+        at = data.find(name, end)
 
 
 @define
@@ -62,7 +66,8 @@ class _Tree:
         # Importing a submodule binds its name in the package.
         package = path.absolute().parents[path.stem == "__init__"]
         self.used[package.name.encode(errors="replace")].add(_module(path))
-        imported, bound = set(), set()
+        imported = {b"builtins"}
+        bound: set[tuple[bytes, bytes]] = set()
         for statement in _IMPORT.finditer(data):
             origin = _FROM.search(data, max(statement.start() - 200, 0), statement.start())
             source = origin[1].rpartition(b".")[2] if origin else b""
@@ -73,11 +78,11 @@ class _Tree:
                 self.used[source].add(dotted)
                 parts = dotted.split(b".")
                 imported.update(parts)
-                if not origin or dotted in self.modules:
+                if dotted in self.modules if origin else dotted != b"*":
                     bound.update(zip(parts, parts, strict=True), [(parts[-1], alias or parts[-1])])
         for module, name in bound:
-            for word, is_set in set(_attributes(name).findall(data)):
-                self._note(module, word, bool(is_set))
+            for word, is_set in _attributes(name, data):
+                self._note(module, word, is_set)
         for match in _PATCHED.finditer(data) if b"patch" in data else ():
             if owner := _LAST_WORD.search(data, max(match.start() - 80, 0), match.start()):
                 self._note(owner[0], match[1], True)
@@ -86,4 +91,4 @@ class _Tree:
     def _note(self, module: bytes, word: bytes, is_set: bool) -> None:
         self.used[module].add(word)
         if is_set:
-            self.replaced[module].add(word)
+            self.replaced[module].add(module + b"." + word)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from attrs import frozen
 
@@ -31,7 +32,9 @@ _ATOMS = frozenset(
     {"identifier", "integer", "float", "string", "true", "false", "none", "call", "list"}
 )
 
-Field = Callable[[re.Match[bytes], Traits], bytes | None]
+Ask = Callable[[], Traits]
+"""What is known of a value. Most fields take anything, and need not ask."""
+Field = Callable[[re.Match[bytes], Ask], bytes | None]
 
 
 @frozen(kw_only=True)
@@ -59,17 +62,16 @@ def _to_method(program: Values, operation: Place, sign: Place) -> list[Edit] | N
     values = operand.items() if operand.type == "tuple" else [operand]
     if any(data[value.start] == ord("*") for value in values):
         return None
-    traits = _LazyTraits(program, values)
-    if operand.type != "tuple" and SINGLE not in traits[0]:
-        return None
-    if not (edits := _translate(parts, _PERCENT_PIECE, _ESCAPES, _brace_field, traits)):
+    traits = [partial(program.traits, value) for value in values]
+    edits = _translate(parts, _PERCENT_PIECE, _ESCAPES, _brace_field, traits)
+    if not edits or (operand.type != "tuple" and SINGLE not in traits[0]()):
         return None
     start = sign.start if data[template.end : sign.start].strip(b" ") else template.end
     end = sign.end if data[sign.end : operand.start].strip(b" ") else operand.start
     method = Edit(start, end, b".format")
     if operand.type == "tuple":
         # The way back needs no hint to restore the comma that only an unknown value requires.
-        lone = len(values) == 1 and SINGLE not in traits[0]
+        lone = len(values) == 1 and SINGLE not in traits[0]()
         if lone and data[values[0].end : operand.end] == b",)":
             return [*_joined(data, edits, method), Edit(values[0].end, operand.end - 1, b"")]
     elif operand.type != "parenthesized_expression":
@@ -82,7 +84,7 @@ def _to_operator(program: Values, call: Place, word: Place) -> list[Edit] | None
     data, template, values = program.data, word.parent["object"], arguments_of(call)
     if not (parts := _parts(template)) or not are_positional(values, data) or is_fixed(call):
         return None
-    traits = _LazyTraits(program, values)
+    traits = [partial(program.traits, value) for value in values]
     edits = _translate(parts, _BRACE_PIECE, _UNESCAPES, _percent_field, traits)
     if not edits or data[word.start - 1] != ord("."):
         return None
@@ -91,7 +93,7 @@ def _to_operator(program: Values, call: Place, word: Place) -> list[Edit] | None
     operator, closing = Edit(dot, word.end, text), []
     if len(values) == 1 and not brackets.token(","):
         (value,) = values
-        if SINGLE not in traits[0]:
+        if SINGLE not in traits[0]():
             closing = [insert(value.end, b",")]
         elif (
             value.type in _ATOMS
@@ -131,21 +133,12 @@ def _parts(template: Place) -> list[Place]:
     return parts if plain else []
 
 
-@frozen
-class _LazyTraits:
-    program: Values
-    values: Sequence[Place]
-
-    def __getitem__(self, index: int) -> Traits:
-        return self.program.traits(self.values[index])
-
-
 def _translate(
     parts: list[Place],
     pieces: re.Pattern[bytes],
     escapes: dict[bytes, bytes],
     field: Field,
-    traits: _LazyTraits,
+    traits: Sequence[Ask],
 ) -> list[Edit] | None:
     """The edits to the template, if it has one translatable field for each value."""
     edits, used = [], 0
@@ -153,7 +146,7 @@ def _translate(
         old, new, done = part.text, bytearray(), 0
         for piece in pieces.finditer(old):
             text = escapes.get(piece[0])
-            if text is None and len(piece[0]) > 1 and used < len(traits.values):
+            if text is None and len(piece[0]) > 1 and used < len(traits):
                 text = field(piece, traits[used])
                 used += 1
             if text is None:
@@ -163,15 +156,15 @@ def _translate(
         if done:
             same = next(pieces.finditer(old)).start()
             edits.append(Edit(part.start + same, part.start + done, bytes(new[same:])))
-    return edits if used == len(traits.values) > 0 else None
+    return edits if used == len(traits) > 0 else None
 
 
-def _fits(kind: bytes, precision: bytes, traits: Traits) -> bool:
+def _fits(kind: bytes, precision: bytes, traits: Ask) -> bool:
     """Whether both ways to format a number take this value, and treat it alike."""
-    return INTEGRAL in traits and not precision if kind in b"dxXo" else REAL in traits
+    return (not precision and INTEGRAL in traits()) if kind in b"dxXo" else REAL in traits()
 
 
-def _brace_field(field: re.Match[bytes], traits: Traits) -> bytes | None:
+def _brace_field(field: re.Match[bytes], traits: Ask) -> bytes | None:
     left, sign, zero, width, precision, kind = field.groups(b"")
     if (left and zero) or ((left or zero) and not width):
         return None
@@ -181,20 +174,18 @@ def _brace_field(field: re.Match[bytes], traits: Traits) -> bytes | None:
     if sign or zero:
         return None
     spec = (b"<" if left else b">") * bool(width) + width + precision
-    if kind == b"s" and not spec and PLAIN in traits:
-        return b"{}"
     # An empty field would call __format__, which need not agree with __str__.
     return b"{!%s%s}" % (kind, b":" + spec if spec else b"")
 
 
-def _percent_field(field: re.Match[bytes], traits: Traits) -> bytes | None:
+def _percent_field(field: re.Match[bytes], traits: Ask) -> bytes | None:
     conversion, align, sign, zero, width, precision, kind = field.groups(b"")
     if (align and zero) or ((align or zero) and not width):
         return None
     if kind:
         spec = (b"-" if align == b"<" else b"") + sign + zero + width + precision + kind
         return b"%" + spec if not conversion and _fits(kind, precision, traits) else None
-    as_text = conversion or "str" in traits or (PLAIN in traits and not width + precision)
+    as_text = conversion or "str" in traits() or (PLAIN in traits() and not width + precision)
     if sign or zero or not as_text:
         return None
     return b"%" + b"-" * (bool(width) and align != b">") + width + precision + (conversion or b"s")
