@@ -1,5 +1,130 @@
-from undermark.cli.command import Commands
+"""`undermark text`: make a key, generate marked text, and detect it."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from undermark.cli.command import Arguments, Commands, add_settings, command, group, show
+from undermark.cli.text_files import add_writing, protect, read_all, resumable, sampling_of
+
+if TYPE_CHECKING:
+    from undermark.text.detect import Detection
+    from undermark.text.sections import Section
 
 
 def register(commands: Commands) -> None:
-    pass
+    text = group(commands, "text", "Mark generated text, detect the mark, and attack it.")
+
+    keygen = command(text, "keygen", _keygen)
+    keygen.add_argument("file", type=Path, metavar="FILE", help="the key to write; keep it secret")
+    keygen.add_argument("--tokenizer", required=True, metavar="NAME", help="hub name or folder")
+    keygen.add_argument("--scheme", metavar="NAME", help="see `undermark plugins`")
+    add_settings(keygen, "scheme.delta=2")
+
+    generate = command(text, "generate", _generate)
+    _add_key(generate)
+    add_writing(generate)
+    generate.add_argument("--prompts", type=Path, required=True, metavar="FILE", help="JSON Lines")
+    generate.add_argument("--unmarked", action="store_true", help="leave the mark out, to compare")
+
+    detect = command(text, "detect", _detect)
+    detect.add_argument(
+        "paths", type=Path, nargs="+", metavar="PATH", help="JSON Lines, or a file that is one text"
+    )
+    _add_key(detect)
+    detect.add_argument("--alpha", type=float, metavar="A", help="default: 3.2e-5, that of z = 4")
+    detect.add_argument("--report", type=Path, metavar="FILE.html", help="draw tokens and spans")
+    detect.add_argument("--field", default="text", help="the field of a row (default: text)")
+    detect.add_argument("--no-search", action="store_true", help="test only whole texts")
+    detect.add_argument("--tokenizer", metavar="NAME", help="where the key's tokenizer is now")
+
+
+def _add_key(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--key", type=Path, required=True, metavar="FILE", help="from text keygen")
+
+
+def _keygen(arguments: Arguments) -> int:
+    """Make a secret key for marking a model's text."""
+    from undermark.config import parse_settings
+    from undermark.files import require_new, require_writable
+    from undermark.text.keys import Key, chosen
+
+    require_new(arguments.file)
+    require_writable(arguments.file)
+    key = Key.for_table(
+        arguments.tokenizer, chosen("scheme", arguments.scheme, parse_settings(arguments.set))
+    )
+    key.save(arguments.file)
+    name = key.scheme.name
+    data = {"key": arguments.file, "scheme": name, "tokenizer": key.tokenizer, "check": key.check}
+    show(
+        arguments, data, f"Wrote a {name} key to {arguments.file}. Keep it secret, and back it up."
+    )
+    return 0
+
+
+def _generate(arguments: Arguments) -> int:
+    """Write a marked response to each prompt. Run it again to resume."""
+    from undermark.text.keys import Key
+
+    key, sampling = Key.load(arguments.key), sampling_of(arguments)
+    prompts = read_all(arguments.prompts, "prompt")
+    with resumable(arguments, arguments.key, arguments.prompts) as (writer, rows):
+        texts = writer.write(prompts, None if arguments.unmarked else key, sampling)
+        rows += ({"prompt": p, "text": text} for p, text in zip(prompts, texts, strict=True))
+    return 0
+
+
+def _detect(arguments: Arguments) -> int:
+    """Test texts for a key's mark. The status is 0 if any is marked."""
+    from collections import deque
+
+    from undermark.text.detect import DEFAULT_ALPHA, Detector
+    from undermark.text.keys import Key
+    from undermark.text.sections import read_texts
+    from undermark.verdict import Verdict
+
+    alpha = DEFAULT_ALPHA if arguments.alpha is None else arguments.alpha
+    detector = Detector(
+        Key.load(arguments.key), alpha, not arguments.no_search, arguments.tokenizer
+    )
+    report = None
+    if arguments.report:
+        from undermark.text.report import Report
+
+        protect(arguments.report, arguments.key, *arguments.paths)
+        report = Report(detector)
+    sources: deque[str] = deque()
+
+    def texts() -> Iterator[Iterable[Section[str]]]:
+        for path in arguments.paths:
+            for source, sections in read_texts(path, arguments.field):
+                sources.append(source)
+                yield sections
+
+    verdicts = set()
+    for found in detector.detect_sections(texts()):
+        source = sources.popleft()
+        show(arguments, {"source": source, **found.summary(), "alpha": alpha}, _line(source, found))
+        verdicts.add(found.verdict)
+        if report:
+            report.add(source, found)
+    if report:
+        report.write(arguments.report)
+    return min(verdicts, key=list(Verdict).index).exit_status
+
+
+def _line(source: str, found: Detection) -> str:
+    p = f"{found.p_value:.2g}" if found.log10_p > -300 else f"1e{found.log10_p:.0f}"
+    parts = [
+        f"{source if source.isprintable() else ascii(source)}: {found.verdict}",
+        f"p={p}  z={found.z:.2f}  green={found.green}/{found.tokens}",
+    ]
+    if found.spans:
+        parts.append("spans=" + ",".join(f"{span.start}-{span.end}" for span in found.spans))
+    if found.reason:
+        parts.append(f"({found.reason})")
+    return "  ".join(parts)

@@ -1,0 +1,45 @@
+"""Text marks: favour a secret share of tokens while generating, and count them to detect.
+
+Names are imported on first use, so that detection never loads torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from undermark.text.detect import Detection, Detector, Span
+    from undermark.text.generate import Writer
+    from undermark.text.hashing import fold, mix
+    from undermark.text.keys import Key
+    from undermark.text.processor import MarkProcessor
+    from undermark.text.sampling import Sampling, likeliest, repeats, trailing
+
+__all__ = [
+    "Detection",
+    "Detector",
+    "Key",
+    "MarkProcessor",
+    "Sampling",
+    "Span",
+    "Writer",
+    "fold",
+    "likeliest",
+    "mix",
+    "repeats",
+    "trailing",
+]
+_MODULES = {
+    "detect": ("Detection", "Detector", "Span"),
+    "generate": ("Writer",),
+    "hashing": ("fold", "mix"),
+    "keys": ("Key",),
+    "processor": ("MarkProcessor",),
+    "sampling": ("Sampling", "likeliest", "repeats", "trailing"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,94 @@
+"""The options and files of the text commands that run a model."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from undermark.cli.command import Arguments, show
+from undermark.errors import UndermarkError
+
+if TYPE_CHECKING:
+    from undermark.text.generate import Writer
+    from undermark.text.sampling import Sampling
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_sampling(parser: argparse.ArgumentParser, temperature: float = 1.0) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="hub name or folder")
+    add("--max-new-tokens", type=positive, default=200, metavar="N", help="default: 200")
+    add("--temperature", type=float, default=temperature, metavar="T", help="default: %(default)s")
+    add("--top-k", type=int, default=50, metavar="K", help="default: 50; 0 for all tokens")
+    add("--no-repeat", type=int, default=0, metavar="N", help="never repeat a run of N tokens")
+    add("--batch-size", type=positive, default=32, metavar="N", help="default: 32")
+    add("--chat", action="store_true", help="send each prompt as a user's message")
+
+
+def add_writing(parser: argparse.ArgumentParser, temperature: float = 1.0) -> None:
+    add_sampling(parser, temperature)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="JSON Lines")
+    parser.add_argument("--seed", type=int, metavar="N", help="for repeatable output")
+    parser.add_argument("--no-stop", action="store_true", help="never end a response early")
+
+
+def sampling_of(arguments: Arguments) -> Sampling:
+    from undermark.config import build
+    from undermark.text.sampling import Sampling
+
+    table = {
+        name: getattr(arguments, name)
+        for name in ("max_new_tokens", "temperature", "top_k", "no_repeat")
+    }
+    return build(Sampling, {**table, "stop": not arguments.no_stop})
+
+
+def read_all(path: Path, field: str) -> list[str]:
+    from undermark.rows import read_field
+
+    if not (values := list(read_field(path, field))):
+        raise UndermarkError(f'{path} is empty; give JSON Lines with a "{field}" in each')
+    return values
+
+
+def protect(out: Path, *inputs: Path) -> None:
+    """Fail before the work if `out` cannot be written, or would replace an input."""
+    from undermark.files import require_writable
+
+    require_writable(out)
+    if out.is_dir():
+        raise UndermarkError(f"{out} is a folder; give the path of a file")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise UndermarkError(f"{out} is also an input; choose another path")
+
+
+@contextmanager
+def resumable(arguments: Arguments, *inputs: Path) -> Iterator[tuple[Writer, list[dict[str, str]]]]:
+    """Yield a writer whose batches outlast an interruption, and a list for the rows of --out."""
+    import json
+    import shutil
+
+    from undermark.files import write_file
+
+    out: Path = arguments.out
+    protect(out, *inputs)
+
+    from undermark.text.batches import Batches
+    from undermark.text.generate import Writer
+
+    folder = out.with_name(f".{out.name}.batches")
+    batches = Batches(arguments.batch_size, folder, arguments.seed)
+    rows: list[dict[str, str]] = []
+    yield Writer(arguments.model, batches, arguments.chat), rows
+    write_file(out, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder)
+    show(arguments, {"out": out, "texts": len(rows)}, f"Wrote {len(rows)} texts to {out}.")

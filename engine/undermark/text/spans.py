@@ -1,0 +1,54 @@
+"""Finds where a mark starts and ends, once a test has shown that it is there."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from undermark.text.binomial import log_tail
+from undermark.text.protocols import Flags
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+    green: int
+    log_p: float
+
+
+def locate(
+    green: Flags,
+    gamma: float,
+    log_keys: float,
+    alpha: float,
+    hit: tuple[float, int, int],
+    search: bool,
+) -> list[Stretch]:
+    """Stretches that pass even with every possible stretch paid for, or else that of `hit`.
+
+    `hit` is the ln p, start and end of the test that passed.
+    """
+    cost = log_keys + math.log(len(green) * (len(green) + 1) / 2)
+    shortest = (math.log(alpha) - cost) / math.log(gamma)
+    # A stretch grows while it is greener than this, which lies between unmarked and marked text.
+    level = gamma + (1 - gamma) / 4
+    counts = np.zeros(len(green) + 1, np.int64)
+    np.cumsum(green, out=counts[1:])
+    height = counts - level * np.arange(len(counts))
+    found = []
+    pending = [(0, len(green))] if search else []
+    while pending:
+        low, high = pending.pop()
+        if high - low < shortest:
+            continue
+        part = height[low : high + 1]
+        end = low + int((part - np.minimum.accumulate(part)).argmax())
+        start = low + int(height[low : end + 1].argmin())
+        hits = int(counts[end] - counts[start])
+        if (log_p := log_tail(end - start, hits, gamma) + cost) <= math.log(alpha):
+            found.append(Stretch(start, end, hits, log_p))
+            pending += [(low, start), (end, high)]
+    strength, start, end = hit[0], hit[1], min(hit[2], len(green))
+    if not found:
+        return [Stretch(start, end, int(counts[end] - counts[start]), strength)]
+    return [found[0]._replace(log_p=min(found[0].log_p, strength)), *found[1:]]
