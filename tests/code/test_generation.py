@@ -35,6 +35,16 @@ def test_a_row_that_stops_leaves_the_batch_and_the_others_unchanged(pair):
     assert (sizes[0], sizes[-1]) == (4, 3)
 
 
+def test_a_long_row_that_waits_for_a_later_batch_writes_the_same(pair):
+    prompts = [("x", None), *[("x", re.compile("(?s)(?<=.)"))] * 3, (PROMPTS[1], None)]
+    options = {"max_new_tokens": 12, "temperature": 1}
+    sizes = []
+    with pair[0].register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0]))):
+        texts = complete(*pair, prompts, batch_size=4, **options)
+    assert sizes[:2] == [4, 2]
+    assert texts == complete(*pair, prompts, batch_size=1, **options)
+
+
 def test_samples_depend_on_the_seed_and_not_on_the_batching(pair):
     samples = write(pair, temperature=1)
     assert samples == write(pair, temperature=1, batch_size=1)

@@ -184,7 +184,7 @@ def _file_of(row: Row) -> tuple[str | None, bool]:
 
 def _stated_language(row: Row) -> str | None:
     if isinstance(stated := row.get("language") or row.get("lang"), str):
-        return stated.lower()
+        return stated.strip().lower()
     language = _language_of_name(_file_of(row)[0] or "")
     return language.name if language else None
 
@@ -210,7 +210,12 @@ def _language_of_rows(sample: list[tuple[str, Row]], field: str | None) -> Langu
 def _row_sources(
     rows: Iterable[tuple[str, Row]], field: str | None, language: Language
 ) -> Iterator[Source]:
+    told = False
     for location, row in rows:
-        if _stated_language(row) in (None, language.name) and (data := _code(location, row, field)):
+        if _stated_language(row) not in (None, language.name):
+            if not told:
+                log.info("%s: skipping rows like this one, not in %s", location, language.name)
+            told = True
+        elif data := _code(location, row, field):
             origin, fragment = _file_of(row)
             yield Source(data, language, origin or location, fragment)

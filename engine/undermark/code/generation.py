@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from attrs import Factory, define
@@ -50,26 +51,32 @@ def complete(
         _Row(index, tokenizer(text, verbose=False)["input_ids"][-room:], end, draws[index])
         for index, (text, end) in enumerate(prompts)
     ]
-    ordered = sorted(rows, key=lambda row: len(row.prompt))
+    waiting = sorted(rows, key=lambda row: len(row.prompt))
     with progress("completions", len(rows)) as advance:
-        for start in range(0, len(rows), batch_size):
-            for finished in _steps(
-                model, tokenizer, ordered[start : start + batch_size], temperature
-            ):
-                advance(finished)
+        while waiting:
+            batch, waiting = waiting[:batch_size], waiting[batch_size:]
+            for going in _steps(model, tokenizer, batch, temperature):
+                advance(len(batch) - len(going))
+                batch = going
+                # A step for a few rows costs nearly as much as a step for many, so the rows that
+                # run long are better read again later, together with other batches' long rows.
+                if waiting and len(going) <= batch_size // 4:
+                    waiting += going
+                    break
     return [row.text for row in rows]
 
 
 @torch.inference_mode()
 def _steps(
     model: Model, tokenizer: Tokenizer, rows: list[_Row], temperature: float
-) -> Iterator[int]:
-    """Fill in the rows' texts, and after each step yield how many finished."""
+) -> Iterator[list[_Row]]:
+    """Extend the rows' texts, and after each step yield the rows that go on."""
     named = model.generation_config.eos_token_id
     ends = {tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])}
     accepted = inspect.signature(model.forward).parameters
-    width = max(len(row.prompt) for row in rows)
-    padded = [[-1] * (width - len(row.prompt)) + row.prompt for row in rows]
+    starts = [row.prompt + row.written for row in rows]
+    width = max(map(len, starts))
+    padded = [[-1] * (width - len(start)) + start for start in starts]
     ids = torch.tensor(padded, device=model.device)
     mask, ids = (ids >= 0).long(), ids.clamp(min=0)
     cache = DynamicCache(config=model.config)
@@ -84,12 +91,12 @@ def _steps(
             for index, token in enumerate(tokens.tolist())
             if token not in ends and _extend(rows[index], token, tokenizer)
         ]
-        yield len(rows) - len(going)
+        yield [rows[index] for index in going]
         if not going:
             return
         if len(going) < len(rows):
             kept = torch.tensor(going, device=model.device)
-            cache.reorder_cache(kept)
+            cache.reorder_cache(cast("torch.LongTensor", kept))
             rows, mask, tokens = [rows[index] for index in going], mask[kept], tokens[kept]
         ids, mask = tokens[:, None], torch.nn.functional.pad(mask, (0, 1), value=1)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from undermark.code.protocols import Language
@@ -72,12 +71,11 @@ def instantiate(
     return _VARIABLE.sub(lambda found: names.get(found[0], found[0]), data.decode())
 
 
-@lru_cache(maxsize=256)
 def _slots(data: bytes, language: Language, typed: bool) -> list[tuple[int, int, str]]:
     """The spans that may be redrawn, each with the grammar's symbol for what it holds."""
     last_line = data.rfind(b"\n") + 1
     held: dict[str, str] = {}
-    slots = []
+    slots: list[tuple[int, int, str]] = []
     for node in walk(language.parse(data).root_node):
         parent = node.parent
         if parent is None or (slots and node.start_byte < slots[-1][1]):
