@@ -75,7 +75,7 @@ def ratios(folder):
             copy = Path(scratch, "in", path.relative_to(folder))
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
-        whole = command_seconds(f"{scratch}/in", "--out", f"{scratch}/out")
+        whole = min(command_seconds(f"{scratch}/in", "--out", f"{scratch}/{n}") for n in range(3))
     print(f"spt apply         {size / whole:.1f} MB/s, {whole / parse:.2f} times the parse")
     print(f"spt apply on one small file: {command_seconds(__file__):.2f} s")
     sys.setrecursionlimit(20000)  # LibCST recurses into each of a run of joined strings

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from undermark.code.protocols import SPT, Strict
 from undermark.code.source import Edit, Site, Source, apply_edits
+from undermark.code.syntax import collector_paused
 from undermark.errors import UndermarkError
 
 # A pass settles at least one of the sites that compete for the same bytes, of which a call with
@@ -39,6 +40,7 @@ def syntax_error(source: Source) -> str | None:
     return f"{source.origin}:{line}: {flaw[1]}"
 
 
+@collector_paused()
 def rewrite_all(source: Source, spts: Sequence[SPT], *, reverse: bool = False) -> Rewritten:
     """Give every plain site its marked form or, in reverse, every marked site its plain one.
 

@@ -14,7 +14,7 @@ from attrs import Attribute, field, frozen
 
 from undermark.code.protocols import SPT, Language, Ruled
 from undermark.code.source import Edit, Site, Source
-from undermark.code.syntax import MAX_DEPTH, TooDeep
+from undermark.code.syntax import MAX_DEPTH, TooDeep, collector_paused
 from undermark.config import build, read_toml
 from undermark.errors import UndermarkError, unknown
 from undermark.files import PathLike
@@ -71,7 +71,8 @@ class Rule(ABC):
         if source.language.name != self.language or not self.may_occur(source.data):
             return []
         try:
-            return sorted(self.matches(source), key=lambda match: match.start)
+            with collector_paused():
+                return sorted(self.matches(source), key=lambda match: match.start)
         except TooDeep:
             source.analysis(_warn_once)
             return []

@@ -6,9 +6,11 @@ That is why all the SPTs of a language cost about as much as the parse.
 
 from __future__ import annotations
 
+import gc
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
@@ -33,6 +35,18 @@ Frame: TypeAlias = "tuple[Place, Node, Frame] | None"
 
 class TooDeep(Exception):
     """The tree nests more than MAX_DEPTH levels."""
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Places form no cycles, and the collector's walks over them make time grow too fast."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 class Place:

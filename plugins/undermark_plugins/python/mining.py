@@ -59,7 +59,8 @@ def _callee(member: Any) -> Any:
     if type(member).__name__ == "_ArrayFunctionDispatcher":  # NumPy's, which only forwards
         return _callee(member.__wrapped__)
     if isinstance(member, type):
-        plain = type(member).__call__ is type.__call__ and member.__new__ is object.__new__
+        makers = inspect.getattr_static(member, "__new__"), type(member).__call__
+        plain = makers == (vars(object)["__new__"], type.__call__)
         start = inspect.getattr_static(member, "__init__")
         return MethodType(start, member) if plain and isinstance(start, FunctionType) else None
     if isinstance(member, BuiltinFunctionType):

@@ -58,7 +58,7 @@ class Scopes(Syntax):
     def _collect(self, word: bytes) -> Name:
         name = Name()
         bound: list[tuple[Place, list[Place]]] = []
-        declared_nonlocal = set()
+        declared_nonlocal: set[int] = set()
         for place in self.words(word):
             kind = place.parent.type
             if binds(place):
