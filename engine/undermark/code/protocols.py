@@ -51,7 +51,7 @@ class Linked(Protocol):
     """A language in which one file can rely on, or shadow, the names of another."""
 
     def claims(self, paths: Sequence[Path]) -> Mapping[Path, frozenset[str]]:
-        """`Source.claimed` for each file of a tree."""
+        """`Source.claimed` for each file of a tree, in words that only its SPTs need know."""
 
 
 @runtime_checkable

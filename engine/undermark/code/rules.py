@@ -98,7 +98,7 @@ def load_rules(path: PathLike, language: Language | None = None) -> list[SPT]:
     table = read_toml(Path(path))
     rules: dict[str, SPT] = {}
     try:
-        if table.get("version", VERSION) != VERSION:
+        if isinstance(version := table.get("version"), int) and version != VERSION:
             raise UndermarkError(f"this release reads rules of version {VERSION}; upgrade it")
         for number, row in enumerate(build(_RulesFile, table).spt):
             rule = _build_rule(row, f"spt[{number}]", language)

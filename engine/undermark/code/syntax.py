@@ -9,17 +9,19 @@ from __future__ import annotations
 import gc
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
     from undermark.code.source import Source
 
+T = TypeVar("T")
 MAX_DEPTH = 2000
+_MAX_STEPS = 60
 # Past this many searches one index of every word is cheaper, and keeps the time linear.
 _SEARCHES_BEFORE_INDEX = 80
 _LETTER = rb"[\w$\x80-\xff]"
@@ -121,6 +123,7 @@ class Syntax:
         self.data, self.fragment, self.claimed = source.data, source.fragment, source.claimed
         self.root = Place(source.tree.root_node, _Top(source.tree.root_node, self.OPENERS))
         self._finger = self.root
+        self._steps = 0
         self._words: dict[bytes, list[Place]] = {}
         self._offsets: dict[bytes, list[int]] = {}
         self._mentions: dict[re.Pattern[bytes], bool] = {}
@@ -166,6 +169,16 @@ class Syntax:
                 raise TooDeep
         self._finger = place
         return place
+
+    def infer(self, compute: Callable[[Place], T], expression: Place, unknown: T) -> T:
+        """One step of type inference, which gives up on what is nested too deeply to be simple."""
+        if self._steps > _MAX_STEPS:
+            return unknown
+        self._steps += 1
+        try:
+            return compute(expression.bare())
+        finally:
+            self._steps -= 1
 
     def mentions(self, pattern: re.Pattern[bytes]) -> bool:
         """Whether `pattern` occurs anywhere. The text is searched once, however many sites ask."""

@@ -12,9 +12,12 @@ from undermark.code.source import Source
 from undermark.code.syntax import Place
 from undermark_plugins.java.values import PRIMITIVE, STRING, Values
 
-_FINAL = frozenset(
-    {STRING.name, "java.lang.StringBuilder", "java.lang.StringBuffer", "java.lang.System"}
-    | {"java.util.regex.Pattern"}
+# Not System, whose getProperty() calls that of a Properties.
+_FINAL = (
+    STRING.name,
+    "java.lang.StringBuilder",
+    "java.lang.StringBuffer",
+    "java.util.regex.Pattern",
 )
 # size() and addAll() are two steps, and another thread may come between them.
 _THREADS = re.compile(rb"synchronizedList|CopyOnWrite|Thread|Executor|parallel|Async")

@@ -54,17 +54,10 @@ class Values(Scopes):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._groups: dict[int, Type | None] = {}
-        self._nesting = 0
 
     def type_of(self, place: Place) -> Type | None:
         """The type of an expression, or the class that it names, if certain."""
-        if self._nesting > _MAX_NESTING:
-            return None
-        self._nesting += 1
-        try:
-            return self._type_of(place.bare())
-        finally:
-            self._nesting -= 1
+        return self.infer(self._type_of, place, None)
 
     def _type_of(self, place: Place) -> Type | None:
         match place.type:

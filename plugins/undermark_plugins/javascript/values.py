@@ -15,7 +15,6 @@ from undermark_plugins.javascript.scopes import Scopes
 NOT_HEX = "not-hex"
 """As a string it does not start with 0x, even after spaces and a sign."""
 _STAYS = "stays-decimal"  # and nothing appended can change that
-_MAX_NESTING = 60
 
 _STRING, _ARRAY = frozenset({"string"}), frozenset({"array"})
 _NUMBER = frozenset({"number", NOT_HEX})
@@ -57,17 +56,10 @@ class Values(Scopes):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._known = Variables()
-        self._nesting = 0
 
     def traits(self, place: Place) -> Traits:
         """Among them "string", "array", "number" (or BigInt) and NOT_HEX."""
-        if self._nesting > _MAX_NESTING:
-            return UNKNOWN
-        self._nesting += 1
-        try:
-            return self._traits(place.bare())
-        finally:
-            self._nesting -= 1
+        return self.infer(self._traits, place, UNKNOWN)
 
     def global_function(self, callee: Place) -> bytes | None:
         """`f` or `Owner.f`, if the callee is certainly the standard one of that name."""

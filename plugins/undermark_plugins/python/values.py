@@ -21,7 +21,6 @@ REAL = "real"
 """An int, bool or float."""
 INTEGRAL = "integral"
 _SHAPED = "shaped"  # an array with a dimension, which stays an array under arithmetic
-_MAX_NESTING = 60
 
 _CLASSES = {
     name: frozenset({name, PLAIN, *extra})
@@ -77,17 +76,10 @@ class Values(Program):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._variables = Variables()
-        self._nesting = 0
 
     def traits(self, place: Place) -> Traits:
         """What is certain of an expression's value. An array has its library's name."""
-        if self._nesting > _MAX_NESTING:
-            return UNKNOWN
-        self._nesting += 1
-        try:
-            return self._traits(place.bare())
-        finally:
-            self._nesting -= 1
+        return self.infer(self._traits, place, UNKNOWN)
 
     def _traits(self, place: Place) -> Traits:
         match place.type:
