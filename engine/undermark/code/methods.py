@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cache
 
 from attrs import field, frozen
 
@@ -13,11 +12,9 @@ from undermark.code.arguments import append_argument, insert, remove_argument
 from undermark.code.rules import IDENTIFIER, Match, Rule
 from undermark.code.source import Source
 from undermark.code.syntax import Place
+from undermark.code.wordsearch import precedes
 
-
-@cache
-def _pattern(method: str) -> re.Pattern[bytes]:
-    return re.compile(method.encode() + rb"\s*(?:\(|/[*/]|\?\.)")
+_CALLED = re.compile(rb"\s*(?:\(|/[*/]|\?\.)")
 
 
 @frozen(kw_only=True)
@@ -39,8 +36,8 @@ class ExtraArgument(Rule):
     def extra(self, source: Source, call: Place, argument: Place) -> bytes | None:
         """The text of the extra argument, if the call certainly means the same with it."""
 
-    def may_occur(self, data: bytes) -> bool:
-        return _pattern(self.method).search(data) is not None
+    def may_occur(self, source: Source) -> bool:
+        return precedes(source, self.method.encode(), _CALLED)
 
     def matches(self, source: Source) -> Iterator[Match]:
         for call in self.calls(source):

@@ -61,14 +61,14 @@ class Rule(ABC):
         return self.name.partition("/")[0]
 
     @abstractmethod
-    def may_occur(self, data: bytes) -> bool:
+    def may_occur(self, source: Source) -> bool:
         """False only if there is no site. It spares the parse, so it must be quick."""
 
     @abstractmethod
     def matches(self, source: Source) -> Iterator[Match]: ...
 
     def sites(self, source: Source) -> list[Match]:
-        if source.language.name != self.language or not self.may_occur(source.data):
+        if source.language.name != self.language or not self.may_occur(source):
             return []
         try:
             with collector_paused():

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import gc
 import re
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar
+
+from undermark.code.wordsearch import WordSearch
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -22,15 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MAX_DEPTH = 2000
 _MAX_STEPS = 60
-# Past this many searches one index of every word is cheaper, and keeps the time linear.
-_SEARCHES_BEFORE_INDEX = 80
-_LETTER = rb"[\w$\x80-\xff]"
-_WORD = re.compile(_LETTER + b"+")
-_WIDE_SPACE = re.compile(
-    rb"\xc2\xa0|\xef\xbb\xbf|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81[\x9f\xa0]|\xe3\x80\x80"
-    rb"|\xe1\x9a\x80"
-)
-_IN_WORD = frozenset(byte for byte in range(256) if _WORD.match(bytes([byte])))
 
 Frame: TypeAlias = "tuple[Place, Node, Frame] | None"
 
@@ -125,24 +116,8 @@ class Syntax:
         self._finger = self.root
         self._steps = 0
         self._words: dict[bytes, list[Place]] = {}
-        self._offsets: dict[bytes, list[int]] = {}
+        self.offsets = source.analysis(WordSearch).offsets
         self._mentions: dict[re.Pattern[bytes], bool] = {}
-        self._index: dict[bytes, list[int]] | None = None
-        self._spaced = self.data
-        if not self.data.isascii():
-            self._spaced = _WIDE_SPACE.sub(lambda space: b" " * len(space[0]), self.data)
-
-    def offsets(self, word: bytes) -> list[int]:
-        """Where `word` stands whole: in code, strings or comments."""
-        if word in self._offsets:
-            return self._offsets[word]
-        if len(self._offsets) < _SEARCHES_BEFORE_INDEX:
-            return self._offsets.setdefault(word, _search(word, self._spaced))
-        if self._index is None:
-            self._index = defaultdict(list)
-            for match in _WORD.finditer(self._spaced):
-                self._index[match[0]].append(match.start())
-        return self._index.get(word, [])
 
     def words(self, word: bytes) -> list[Place]:
         """Every name in the code that is spelled `word`, in order."""
@@ -195,28 +170,6 @@ class Syntax:
             for at in self.offsets(word)
             if data[at - 1 : at] in marks and data[at + size : at + size + 1] in marks
         ]
-
-
-def _search(word: bytes, data: bytes) -> list[int]:
-    size, found = len(word), []
-    if size <= 3:  # it is inside so many other words that a pattern repays its compilation
-        return [match.start() for match in _whole(word).finditer(data)]
-    at = data.find(word)
-    while at >= 0:
-        end = at + size
-        if not (at and data[at - 1] in _IN_WORD) and not (
-            end < len(data) and data[end] in _IN_WORD
-        ):
-            found.append(at)
-        at = data.find(word, end)
-    return found
-
-
-@lru_cache(maxsize=4096)
-def _whole(word: bytes) -> re.Pattern[bytes]:
-    # The word comes first, since `re` searches quickly only for a literal opening.
-    text = re.escape(word)
-    return re.compile(rb"%s(?!%s)(?<!%s%s)" % (text, _LETTER, _LETTER, text))
 
 
 class _Top(Place):

@@ -11,6 +11,7 @@ from undermark.code.arguments import insert
 from undermark.code.rules import IDENTIFIER, Match, Rule
 from undermark.code.source import Edit, Source
 from undermark.code.syntax import Place
+from undermark.code.wordsearch import WordSearch
 from undermark_plugins.python.program import BUILTINS, imported
 from undermark_plugins.python.scopes import MODULE, is_echoed, is_within
 from undermark_plugins.python.values import Values
@@ -33,18 +34,14 @@ class Alias(Rule):
     plain: str = field(validator=IDENTIFIER)
     marked: str = field(validator=IDENTIFIER)
 
-    def may_occur(self, data: bytes) -> bool:
-        return self._may_use(self.plain, data) or self._may_use(self.marked, data)
-
-    def _may_use(self, name: str, data: bytes) -> bool:
-        word = re.escape(name.encode())
-        return re.search(rb"%s\b(?<![\w.]%s)" % (word, word), data) is not None
+    def may_occur(self, source: Source) -> bool:
+        names = (self.module, self.plain) if source.fragment else (self.module,)
+        return any(source.analysis(WordSearch).offsets(name.encode()) for name in names)
 
     def matches(self, source: Source) -> Iterator[Match]:
         program = source.analysis(Values)
         for old, new in ((self.plain, self.marked), (self.marked, self.plain)):
-            if old == self.module or source.fragment or program.words(self.module.encode()):
-                yield from self._renamings(program, old.encode(), new.encode())
+            yield from self._renamings(program, old.encode(), new.encode())
 
     def _renamings(self, program: Values, old: bytes, new: bytes) -> Iterator[Match]:
         module, marked = self.module.encode(), old == self.marked.encode()

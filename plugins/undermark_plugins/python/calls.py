@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import Literal
 
 from attrs import field, frozen, validators
@@ -14,10 +13,12 @@ from undermark.code.arguments import append_argument, insert, remove_argument
 from undermark.code.rules import IDENTIFIER, Match, Rule, spelled
 from undermark.code.source import Edit, Source
 from undermark.code.syntax import Place
+from undermark.code.wordsearch import precedes
 from undermark_plugins.python.program import CONVENTIONAL
 from undermark_plugins.python.scopes import is_fixed, is_within
 from undermark_plugins.python.values import Values
 
+_CALLED = re.compile(rb"[\s\\]*(?:\(|as\b)")
 _DOTTED = spelled(r"[^\W\d]\w*(\.[^\W\d]\w*)+", "like json.dump or builtins.print")
 
 
@@ -29,15 +30,9 @@ def _literal(_: object, __: object, value: str) -> None:
         raise ValueError(f"value must be one Python literal, not {value!r:.40}") from None
 
 
-@cache
-def _call_pattern(word: str) -> re.Pattern[bytes]:
-    return re.compile(word.encode() + rb"[\s\\]*(?:\(|as\b)")
-
-
-def may_call(function: str, data: bytes) -> bool:
+def may_call(function: str, source: Source) -> bool:
     """Whether the last name of `function` is called or renamed somewhere in this text."""
-    word = function.rpartition(".")[2]
-    return word.encode() in data and _call_pattern(word).search(data) is not None
+    return precedes(source, function.rpartition(".")[2].encode(), _CALLED)
 
 
 def arguments_of(call: Place) -> list[Place]:
@@ -61,13 +56,13 @@ class _CallRule(Rule):
     functions: tuple[str, ...] = field(validator=validators.deep_iterable(_DOTTED))
     value: str = field(validator=_literal)
 
-    def may_occur(self, data: bytes) -> bool:
-        return any(may_call(function, data) for function in self.functions)
+    def may_occur(self, source: Source) -> bool:
+        return any(may_call(function, source) for function in self.functions)
 
     def _calls(self, source: Source) -> Iterator[tuple[Place, int]]:
         """Each call that may be rewritten, and where it starts."""
         for function in self.functions:
-            if not may_call(function, source.data):
+            if not may_call(function, source):
                 continue
             for call, _ in source.analysis(Values).calls(function.encode()):
                 # Before Python 3.12 an f-string cannot hold its own quote.
@@ -151,9 +146,8 @@ class ArrayAbs(Rule):
 
     module: Literal["numpy", "torch"]
 
-    def may_occur(self, data: bytes) -> bool:
-        named = self.module.encode() in data or (self.module == "numpy" and b"np." in data)
-        return named and may_call("abs", data)
+    def may_occur(self, source: Source) -> bool:
+        return may_call("abs", source) and (source.fragment or self.module.encode() in source.data)
 
     def matches(self, source: Source) -> Iterator[Match]:
         program, module = source.analysis(Values), self.module.encode()

@@ -39,8 +39,8 @@ Field = Callable[[re.Match[bytes], Ask], bytes | None]
 
 @frozen(kw_only=True)
 class StrFormat(Rule):
-    def may_occur(self, data: bytes) -> bool:
-        return b".format" in data or _OPERATOR.search(data) is not None
+    def may_occur(self, source: Source) -> bool:
+        return _OPERATOR.search(source.data) is not None or b".format" in source.data
 
     def matches(self, source: Source) -> Iterator[Match]:
         program = source.analysis(Values)
@@ -48,7 +48,10 @@ class StrFormat(Rule):
             sign = program.find(*match.span(), ("%",))
             if sign and (edits := _to_method(program, sign.parent, sign)):
                 yield Match(sign.parent.start, sign.parent.end, False, edits)
-        for word in program.words(b"format") if b".format" in source.data else ():
+        for at in program.offsets(b"format"):
+            if source.data[at - 1 : at] != b"." or source.data[at - 2 : at - 1].isalnum():
+                continue
+            word = program.find(at, at + len("format"), program.NAMES) or program.root
             call = word.parent.parent
             is_method = word.parent.type == "attribute" and word.end == word.parent.end
             if is_method and call.type == "call" and (edits := _to_operator(program, call, word)):

@@ -23,7 +23,7 @@ _HARMLESS = frozenset(
 _STAR = re.compile(rb"import[\s\\]*\*")
 # sys.modules[__name__] and its kin, written so that the search starts with a literal.
 _OWN_MODULE = re.compile(rb"__(?:name__(?:\]|(?<=(?:get|ule|t__)\(__name__)\))|main__[\"']\])")
-_DEFAULTS = re.compile(rb"defaults__")
+_DEFAULTS = (b"__defaults__", b"__kwdefaults__")
 _NAMED_MODULE = rb"""(?:modules(?:\[|\.\w+\()|__import__\(|import_module\(|modules, *\{?)\s*["']$"""
 
 
@@ -162,8 +162,6 @@ class Program(Scopes):
 
     @cached_property
     def _frame_globals(self) -> list[Place]:
-        if b"_globals" not in self.data:
-            return []
         return [*self.words(b"f_globals"), *self.words(b"__globals__")]
 
     def bare_calls(self, word: bytes) -> Iterator[Place]:
@@ -179,10 +177,11 @@ class Program(Scopes):
     def _is_patched(self, word: bytes) -> bool:
         """Whether a string such as "module.word" may be handed to mock.patch."""
         data, size = self.data, len(word)
-        return self._patches and any(
+        dotted = any(
             data[at - 1 : at] == b"." and data[at + size : at + size + 1] in (b'"', b"'")
             for at in self.offsets(word)
         )
+        return dotted and self._patches
 
     def is_replaced(self, dotted: bytes) -> bool:
         """Whether the program may put something else in the place of a module or its function."""
@@ -196,12 +195,12 @@ class Program(Scopes):
         return self._replaced[dotted]
 
     def _is_set(self, dotted: bytes, word: bytes) -> bool:
-        if self._is_patched(word) or (word not in BUILTINS and self.mentions(_DEFAULTS)):
+        if self._is_patched(word) or (word not in BUILTINS and any(map(self.offsets, _DEFAULTS))):
             return True
         owner = dotted.split(b".")[-2]
         if (owner + b"." + word).decode("latin-1") in self.claimed:
             return True
-        by_name = dotted.count(b".") > 1 and self._patches and self.quoted(word)
+        by_name = dotted.count(b".") > 1 and self.quoted(word) and self._patches
         return bool(by_name) or any(
             place.parent.type == "attribute"
             and place.end == place.parent.end

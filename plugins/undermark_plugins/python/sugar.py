@@ -44,29 +44,31 @@ class EmptyContainer(Rule):
 
     builtin: Literal["list", "dict"]
 
-    def may_occur(self, data: bytes) -> bool:
-        return any(pattern.search(data) for pattern in _EMPTY[self.builtin][2:])
+    def may_occur(self, source: Source) -> bool:
+        return bool(_EMPTY[self.builtin][2].search(source.data)) or may_call(self.builtin, source)
 
     def matches(self, source: Source) -> Iterator[Match]:
         program, word = source.analysis(Values), self.builtin.encode()
         literal, node_type, plain, marked = _EMPTY[self.builtin]
-        for pattern, kind, other in ((plain, node_type, word + b"()"), (marked, "call", literal)):
-            for match in pattern.finditer(source.data):
+        calls = (marked.match(source.data, at) for at in program.offsets(word))
+        literals = plain.finditer(source.data)
+        for found, kind, other in ((literals, node_type, word + b"()"), (calls, "call", literal)):
+            for match in filter(None, found):
                 start, end = match.span()
                 place = program.find(start, end, (kind,))
                 if not place or (place.start, place.end) != (start, end):
                     continue
                 value = place.parent if place.parent.type == "expression_list" else place
                 if value.parent.type == "assignment" and program.has_builtin(word, place):
-                    yield Match(start, end, pattern is marked, [Edit(start, end, other)])
+                    yield Match(start, end, found is calls, [Edit(start, end, other)])
 
 
 @frozen(kw_only=True)
 class TypeCheck(Rule):
     """`isinstance(x, C)` and `type(x) == C`."""
 
-    def may_occur(self, data: bytes) -> bool:
-        return may_call("isinstance", data) or _compares(data)
+    def may_occur(self, source: Source) -> bool:
+        return may_call("isinstance", source) or _compares(source)
 
     def matches(self, source: Source) -> Iterator[Match]:
         program, data = source.analysis(Values), source.data
@@ -79,7 +81,7 @@ class TypeCheck(Rule):
                 and _can_write(program, b"type", call)
             ):
                 yield Match(call.start, call.end, False, _to_comparison(call, callee, data))
-        for call, callee in program.calls(b"builtins.type") if _compares(data) else ():
+        for call, callee in program.calls(b"builtins.type") if _compares(source) else ():
             test = call.parent
             if test.type != "comparison_operator" or not test.token("=="):
                 continue
@@ -98,8 +100,8 @@ class TypeCheck(Rule):
                 yield Match(edits[0].start, edits[-1].end, True, edits)
 
 
-def _compares(data: bytes) -> bool:
-    return b"type" in data and _COMPARED.search(data) is not None
+def _compares(source: Source) -> bool:
+    return may_call("type", source) and _COMPARED.search(source.data) is not None
 
 
 def _can_write(program: Values, builtin: bytes, place: Place) -> bool:

@@ -67,7 +67,8 @@ _MAKERS = {
     b"torch": b"tensor as_tensor from_numpy zeros ones empty full arange linspace eye rand "
     b"randn randint".split(),
 }
-_FUNCTIONS = {name.rpartition(b".")[2] for name in _RETURNS}.union(*_MAKERS.values())
+_KEEPERS = (b"reshape", b"copy")
+_FUNCTIONS = {name.rpartition(b".")[2] for name in _RETURNS}.union(_KEEPERS, *_MAKERS.values())
 # Others, such as like=, subok= and retstep=, change the type of the result.
 _SAFE_OPTIONS = (b"dtype", b"shape", b"num", b"endpoint", b"step", b"device", b"requires_grad")
 
@@ -123,9 +124,13 @@ class Values(Program):
         first = self.find(at, at + len(word), self.NAMES)
         if first is None or not binds(first):
             return False
-        if first.parent.type == "assignment":
-            return first.parent["right"].type in ("attribute", "subscript")
-        return first.parent.type not in ("augmented_assignment", "for_statement", "for_in_clause")
+        statement = first.parent
+        value = statement["right"]
+        if statement.type in ("for_statement", "for_in_clause") and value.type != "call":
+            return value.type != "identifier"
+        if value.type == "call":
+            return _last_name(value) not in _FUNCTIONS
+        return value.type in ("attribute", "subscript", "ERROR")
 
     def _written(self, binding: Place) -> Traits:
         statement = binding.parent
@@ -144,8 +149,8 @@ class Values(Program):
 
     def _result(self, call: Place) -> Traits:
         callee = call["function"]
-        last = (callee.get("attribute") or callee).text
-        if last in (b"reshape", b"copy"):
+        last = _last_name(call)
+        if last in _KEEPERS:
             return self.traits(callee["object"]) & {"numpy", "torch"}
         if last not in _FUNCTIONS or self.data[call.start] == ord("*"):
             return UNKNOWN
@@ -160,6 +165,11 @@ class Values(Program):
             shaped = word in (b"arange", b"linspace", b"eye") or arguments[0].type == "list"
             return frozenset({module.decode(), *[_SHAPED] * (shaped or module == b"torch")})
         return UNKNOWN
+
+
+def _last_name(call: Place) -> bytes:
+    callee = call["function"]
+    return (callee.get("attribute") or callee).text
 
 
 def _is_safe(argument: Place) -> bool:
