@@ -32,6 +32,7 @@ class Program(Scopes):
         super().__init__(source)
         self._meanings: dict[tuple[bytes, int], bytes | None] = {}
         self._replaced: dict[bytes, bool] = {}
+        self._exposed: dict[bytes, bool] = {}
         self._aliases: dict[bytes, dict[bytes, None]] = {}
 
     def calls(self, function: bytes) -> Iterator[tuple[Place, Place]]:
@@ -116,6 +117,11 @@ class Program(Scopes):
 
     def is_exposed(self, word: bytes) -> bool:
         """Whether the global `word` may be bound by something other than a statement here."""
+        if word not in self._exposed:
+            self._exposed[word] = self._is_exposed(word)
+        return self._exposed[word]
+
+    def _is_exposed(self, word: bytes) -> bool:
         starred = self._starred
         if starred is None or word in starred or word.decode("latin-1") in self.claimed:
             return True
