@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from undermark.cli import text_attacks, text_evaluate
 from undermark.cli.command import Arguments, Commands, add_settings, command, group, show
 from undermark.cli.text_files import add_writing, protect, read_all, resumable, sampling_of
 
@@ -41,6 +42,9 @@ def register(commands: Commands) -> None:
     detect.add_argument("--no-search", action="store_true", help="test only whole texts")
     detect.add_argument("--tokenizer", metavar="NAME", help="where the key's tokenizer is now")
 
+    text_attacks.register(text)
+    text_evaluate.register(text)
+
 
 def _add_key(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", type=Path, required=True, metavar="FILE", help="from text keygen")
@@ -54,9 +58,8 @@ def _keygen(arguments: Arguments) -> int:
 
     require_new(arguments.file)
     require_writable(arguments.file)
-    key = Key.for_table(
-        arguments.tokenizer, chosen("scheme", arguments.scheme, parse_settings(arguments.set))
-    )
+    tables = chosen({"scheme": arguments.scheme}, parse_settings(arguments.set))
+    key = Key.for_table(arguments.tokenizer, tables["scheme"])
     key.save(arguments.file)
     name = key.scheme.name
     data = {"key": arguments.file, "scheme": name, "tokenizer": key.tokenizer, "check": key.check}
@@ -72,9 +75,9 @@ def _generate(arguments: Arguments) -> int:
 
     key, sampling = Key.load(arguments.key), sampling_of(arguments)
     prompts = read_all(arguments.prompts, "prompt")
-    with resumable(arguments, arguments.key, arguments.prompts) as (writer, rows):
-        texts = writer.write(prompts, None if arguments.unmarked else key, sampling)
-        rows += ({"prompt": p, "text": text} for p, text in zip(prompts, texts, strict=True))
+    with resumable(arguments, arguments.key, arguments.prompts) as run:
+        texts = run.writer.write(prompts, None if arguments.unmarked else key, sampling)
+        run.rows += ({"prompt": p, "text": text} for p, text in zip(prompts, texts, strict=True))
     return 0
 
 

@@ -70,24 +70,32 @@ def protect(out: Path, *inputs: Path) -> None:
         raise UndermarkError(f"{out} is also an input; choose another path")
 
 
+class Run:
+    """A writer whose batches outlast an interruption, and the rows that --out will hold."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.rows: list[dict[str, str]] = []
+
+
 @contextmanager
-def resumable(arguments: Arguments, *inputs: Path) -> Iterator[tuple[Writer, list[dict[str, str]]]]:
-    """Yield a writer whose batches outlast an interruption, and a list for the rows of --out."""
+def resumable(arguments: Arguments, *inputs: Path | None) -> Iterator[Run]:
     import json
     import shutil
 
     from undermark.files import write_file
 
     out: Path = arguments.out
-    protect(out, *inputs)
+    protect(out, *filter(None, inputs))
 
     from undermark.text.batches import Batches
     from undermark.text.generate import Writer
 
     folder = out.with_name(f".{out.name}.batches")
     batches = Batches(arguments.batch_size, folder, arguments.seed)
-    rows: list[dict[str, str]] = []
-    yield Writer(arguments.model, batches, arguments.chat), rows
+    run = Run(Writer(arguments.model, batches, arguments.chat))
+    yield run
+    rows = run.rows
     write_file(out, "".join(json.dumps(row) + "\n" for row in rows).encode())
     with suppress(FileNotFoundError):
         shutil.rmtree(folder)

@@ -79,10 +79,12 @@ class Writer:
 
         return self.batches.map(label, work, prompts, [self.identity, attrs.asdict(sampling), how])
 
-    def encode(self, prompt: str) -> list[int]:
-        """The ids of a prompt. An empty one becomes the token that starts a text."""
+    def encode(self, prompt: str, bare: bool = False) -> list[int]:
+        """The ids of a prompt, which are never empty, or with `bare` those of the text alone."""
         tokenizer = self.tokenizer
         prompt = prompt.encode(errors="replace").decode()
+        if bare:
+            return list(tokenizer(prompt, add_special_tokens=False, verbose=False).input_ids)
         if self.chat:
             if not tokenizer.chat_template:
                 raise UndermarkError(f"{self.name} has no chat template; leave out --chat")

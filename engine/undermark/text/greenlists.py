@@ -9,6 +9,7 @@ from undermark.text.hashing import derive, fold, siphash
 from undermark.text.protocols import Flags, ForeignScheme, Ids, TextScheme, Words
 
 Draws = NDArray[np.uint32]
+_MANY_TOKENS, _MOST_KEPT_CODES = 2**13, 2**19
 
 
 class GreenLists:
@@ -22,6 +23,7 @@ class GreenLists:
         self.scheme = scheme
         self._foreign = scheme if isinstance(scheme, ForeignScheme) else None
         self._code_key = derive(secret, "codes")
+        self._kept_codes = np.empty(0, np.uint64)
         self._colour_key = derive(secret, "colours")
         # An odd multiplier permutes the draws, so one hash serves all of a scheme's keys.
         self._multipliers = np.frombuffer(derive(secret, "keys", 4 * scheme.keys), "<u4") | 1
@@ -32,7 +34,15 @@ class GreenLists:
     def codes(self, ids: Ids) -> Words:
         """Tokens as the scheme sees them."""
         words = ids.astype(np.uint64)
-        return words if self._foreign else siphash(self._code_key, words)
+        if self._foreign:
+            return words
+        if ids.size < _MANY_TOKENS or (largest := int(words.max())) >= _MOST_KEPT_CODES:
+            return siphash(self._code_key, words)
+        kept = self._kept_codes
+        if largest >= len(kept):
+            every = np.arange(1 << largest.bit_length(), dtype=np.uint64)
+            kept = self._kept_codes = siphash(self._code_key, every)
+        return kept[ids]
 
     def pairs(self, window: Sequence[Words]) -> Words:
         """A word that names the (seed, token) pair at each place of a window of codes."""

@@ -15,7 +15,7 @@ from undermark.files import PathLike, damaged, read_document, write_document
 from undermark.registry import SCHEMES, Component, configure
 from undermark.text.greenlists import GreenLists
 from undermark.text.protocols import ForeignScheme, TextScheme
-from undermark.text.vocabulary import Vocabulary
+from undermark.text.vocabulary import Vocabulary, load_same
 
 KIND, VERSION = "text-key", 1
 SECRET_BYTES = 32
@@ -25,13 +25,16 @@ def defaults() -> config.Table:
     return config.read_toml(Path(__file__).with_name("defaults.toml"))
 
 
-def chosen(section: str, name: str | None, settings: Mapping[str, Any]) -> config.Table:
-    """The config table for a component: the one named or the default, with dotted settings."""
-    tables = config.override({section: {"use": name} if name else defaults()[section]}, settings)
+def chosen(names: Mapping[str, str | None], settings: Mapping[str, Any]) -> config.Table:
+    """A config table for each section: the component named or the default, with its settings."""
     for setting in settings:
-        if not setting.startswith(f"{section}."):
-            raise UndermarkError(f'unknown setting "{setting}"; write {section}.OPTION=VALUE')
-    return dict(tables[section])
+        section, _, name = setting.partition(".")
+        if section not in names or not name:
+            forms = " or ".join(f"{section}.OPTION=VALUE" for section in names)
+            raise UndermarkError(f'unknown setting "{setting}"; write {forms}')
+    usual = defaults()
+    tables = {part: {"use": name} if name else usual.get(part, {}) for part, name in names.items()}
+    return config.override(tables, settings)
 
 
 def describe(component: Component) -> config.Table:
@@ -66,7 +69,7 @@ class Key:
     def new(cls, tokenizer: PathLike, scheme: str | None = None, **options: Any) -> Self:
         """A fresh key from the operating system, for the named scheme or the default."""
         settings = {f"scheme.{name}": value for name, value in options.items()}
-        return cls.for_table(tokenizer, chosen("scheme", scheme, settings))
+        return cls.for_table(tokenizer, chosen({"scheme": scheme}, settings)["scheme"])
 
     @classmethod
     def for_table(cls, tokenizer: PathLike, table: Mapping[str, Any]) -> Self:
@@ -110,10 +113,4 @@ class Key:
 
     def load_vocabulary(self, name: PathLike | None = None) -> Vocabulary:
         """The key's tokenizer, or the one at `name` if it has the same tokens."""
-        vocabulary = Vocabulary(str(name or self.tokenizer))
-        if vocabulary.fingerprint() != self.vocabulary:
-            raise UndermarkError(
-                f"wrong tokenizer: {vocabulary.name} does not have the tokens that "
-                f"{self.tokenizer} had when the key was made; use that one, or make a new key"
-            )
-        return vocabulary
+        return load_same(str(name or self.tokenizer), self.vocabulary, self.tokenizer)

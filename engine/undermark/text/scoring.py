@@ -7,23 +7,23 @@ and half is shared by its windows, and every key gets an equal part of each.
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
 from numpy.typing import NDArray
 
 from undermark.text.binomial import log_tail, log_tails
 from undermark.text.greenlists import GreenLists
 from undermark.text.pairs import Pairs
 from undermark.text.protocols import Ids
-from undermark.text.spans import Stretch, locate
+from undermark.text.spans import Hit, Stretch, locate
 
-_BLOCK = 16
+_BLOCK = 16  # pairs, whose colours under one key fill a 16-bit word
 _CACHED_COLOURS = 2**17
+_NO_HIT = 0.0, 0, 0
 
 
-@frozen
-class Score:
+class Score(NamedTuple):
     log_p: float
     """With every key and window paid for."""
     tokens: int
@@ -35,68 +35,80 @@ class Score:
 
 
 def score(lists: GreenLists, pairs: Pairs, alpha: float, search: bool) -> list[Score]:
-    gamma, log_keys = lists.scheme.gamma, math.log(lists.scheme.keys)
+    gamma, log_keys, log_alpha = lists.scheme.gamma, math.log(lists.scheme.keys), math.log(alpha)
     sizes = np.diff(pairs.bounds)
-    blocks = -(-sizes // _BLOCK)
-    ends = np.cumsum(blocks)
-    starts = ends - blocks
-    running = _running_counts(lists, pairs, starts, ends)
+    blocks = np.maximum(1, -(-sizes // _BLOCK))
+    starts = np.cumsum(blocks) - blocks
+    counts = _block_counts(lists, pairs, starts, blocks)
     windows = list(_windows(blocks)) if search else []
     tried = sum((np.bincount(w[1], minlength=len(sizes)) for w in windows), np.zeros(len(sizes)))
     whole_cost = log_keys + math.log(2) * (tried > 0)
     window_cost = log_keys + np.log(np.maximum(2 * tried, 1))
 
-    # The strongest window that passes, for each sequence and key: its ln p, and its pairs.
-    fired: list[dict[int, tuple[float, int, int]]] = [{} for _ in sizes]
+    # The strongest window that passes, for each sequence and key.
+    fired: list[dict[int, Hit]] = [{} for _ in sizes]
     least = np.zeros(len(sizes))
+    sums: NDArray[np.unsignedinteger] = counts
     for length, owners, offsets in windows:
-        counts = running[starts[owners] + offsets + length] - running[starts[owners] + offsets]
-        tails = log_tails(length * _BLOCK, gamma)
-        log_p = tails[counts.max(axis=1)] + window_cost[owners]
+        kind = np.min_scalar_type(length * _BLOCK)
+        sums = np.add(sums[:, : -length // 2], sums[:, length // 2 :], dtype=kind)
+        columns = starts[owners] + offsets
+        log_p = log_tails(length * _BLOCK, gamma)[sums.max(axis=0)[columns]] + window_cost[owners]
         np.minimum.at(least, owners, log_p)
-        passed = np.flatnonzero(log_p <= math.log(alpha))
-        passed = passed[np.argsort(-log_p[passed])]
-        keys = counts[passed].argmax(axis=1)
-        found = owners[passed], keys, log_p[passed], offsets[passed] * _BLOCK
-        for owner, key, strength, at in zip(*(column.tolist() for column in found), strict=True):
-            if strength <= fired[owner].get(key, (0.0,))[0]:
+        if not len(passed := np.flatnonzero(log_p <= log_alpha)):
+            continue
+        passed = passed[np.argsort(log_p[passed], kind="stable")]
+        keys = sums[:, columns[passed]].argmax(axis=0)
+        _, best = np.unique(owners[passed] * len(sums) + keys, return_index=True)
+        found = (
+            owners[passed[best]],
+            keys[best],
+            log_p[passed[best]],
+            offsets[passed[best]] * _BLOCK,
+        )
+        for owner, key, strength, at in zip(*(each.tolist() for each in found), strict=True):
+            if strength < fired[owner].get(key, _NO_HIT)[0]:
                 fired[owner][key] = strength, at, at + length * _BLOCK
 
-    totals = running[ends] - running[starts]
-    ranked = np.argsort(-totals, axis=1)[:, :2]
-    columns = sizes, ranked, np.take_along_axis(totals, ranked, 1), whole_cost, least, pairs.bounds
+    # Two keys are enough to show that a whole sequence carries more than one.
+    totals = np.add.reduceat(counts, starts, axis=1, dtype=np.int32)
+    ranked = []
+    for _ in range(min(2, len(totals))):
+        top = totals.argmax(axis=0), np.arange(len(sizes))
+        ranked.append(zip(top[0].tolist(), totals[top].tolist(), strict=True))
+        totals[top] = -1
     scores = []
-    rows = zip(*(column.tolist() for column in columns), fired, strict=False)
-    for size, best, greens, cost, lowest, first, hits in rows:
-        for key, green in zip(best, greens, strict=True):
+    lists_of = (each.tolist() for each in (sizes, whole_cost, least, pairs.bounds[:-1]))
+    for size, cost, lowest, first, hits, *tops in zip(*lists_of, fired, *ranked, strict=True):
+        for key, green in tops:
             strength = log_tail(size, green, gamma) + cost
             lowest = min(lowest, strength)
-            if strength > math.log(alpha):
+            if strength > log_alpha:
                 break
-            hits[key] = min(hits.get(key, (0.0, 0, 0)), (strength, 0, size))
+            hits[key] = min(hits.get(key, _NO_HIT), (strength, 0, size))
         stretches = []
         for key, hit in hits.items():
             colours = lists.green(pairs.draws[first : first + size], key)
             stretches += [(key, s) for s in locate(colours, gamma, log_keys, alpha, hit, search)]
-        scores.append(Score(lowest, size, greens[0], best[0], stretches))
+        scores.append(Score(lowest, size, tops[0][1], tops[0][0], stretches))
     return scores
 
 
-def _running_counts(lists: GreenLists, pairs: Pairs, starts: Ids, ends: Ids) -> NDArray[np.int32]:
-    """The green pairs before each block, under each key. Every sequence starts a new block."""
-    sizes, total = np.diff(pairs.bounds), int(ends[-1])
+def _block_counts(lists: GreenLists, pairs: Pairs, starts: Ids, blocks: Ids) -> NDArray[np.uint8]:
+    """For each key, the green pairs in each block. Every sequence starts a new block."""
+    sizes = np.diff(pairs.bounds)
     slots = np.arange(len(pairs.draws)) + np.repeat(starts * _BLOCK - pairs.bounds[:-1], sizes)
-    grid = np.zeros(total * _BLOCK, np.uint32)
-    grid[slots] = pairs.draws
-    draws = np.ascontiguousarray(grid.reshape(total, _BLOCK).T)[:, :, None]
-    counts = np.zeros((total + 1, lists.scheme.keys), np.int32)
-    step = max(1, _CACHED_COLOURS // (_BLOCK * lists.scheme.keys))
-    for at in range(0, total, step):
-        green = lists.green(draws[:, at : at + step], slice(None))
-        counts[at + 1 : at + 1 + step] = green.view(np.uint8).sum(axis=0, dtype=np.uint8)
-    # The zeros that fill a last block are green under every key.
-    counts[ends[sizes > 0]] -= (-sizes[sizes > 0] % _BLOCK).astype(np.int32)[:, None]
-    return np.cumsum(counts, axis=0, out=counts)
+    draws = np.zeros(blocks.sum() * _BLOCK, np.uint32)
+    draws[slots] = pairs.draws
+    keys = np.arange(lists.scheme.keys)[:, None]
+    step = max(1, _CACHED_COLOURS // len(draws))
+    bits = [np.packbits(lists.green(draws, keys[at : at + step])) for at in keys[::step, 0]]
+    # A mask clears the places that only fill a last block.
+    real = np.zeros(len(draws), bool)
+    real[slots] = True
+    words = np.concatenate(bits).view(np.uint16).reshape(len(keys), -1)
+    words &= np.packbits(real).view(np.uint16)
+    return np.bitwise_count(words)
 
 
 def _windows(blocks: Ids) -> Iterator[tuple[int, Ids, Ids]]:

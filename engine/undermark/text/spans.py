@@ -8,11 +8,12 @@ import numpy as np
 from undermark.text.binomial import log_tail
 from undermark.text.protocols import Flags
 
+Hit = tuple[float, int, int]
+
 
 class Stretch(NamedTuple):
     start: int
     end: int
-    green: int
     log_p: float
 
 
@@ -21,7 +22,7 @@ def locate(
     gamma: float,
     log_keys: float,
     alpha: float,
-    hit: tuple[float, int, int],
+    hit: Hit,
     search: bool,
 ) -> list[Stretch]:
     """Stretches that pass even with every possible stretch paid for, or else that of `hit`.
@@ -32,9 +33,8 @@ def locate(
     shortest = (math.log(alpha) - cost) / math.log(gamma)
     # A stretch grows while it is greener than this, which lies between unmarked and marked text.
     level = gamma + (1 - gamma) / 4
-    counts = np.zeros(len(green) + 1, np.int64)
-    np.cumsum(green, out=counts[1:])
-    height = counts - level * np.arange(len(counts))
+    height = np.zeros(len(green) + 1)
+    np.add.accumulate(green - level, out=height[1:])
     found = []
     pending = [(0, len(green))] if search else []
     while pending:
@@ -44,11 +44,11 @@ def locate(
         part = height[low : high + 1]
         end = low + int((part - np.minimum.accumulate(part)).argmax())
         start = low + int(height[low : end + 1].argmin())
-        hits = int(counts[end] - counts[start])
+        hits = int(np.count_nonzero(green[start:end]))
         if (log_p := log_tail(end - start, hits, gamma) + cost) <= math.log(alpha):
-            found.append(Stretch(start, end, hits, log_p))
+            found.append(Stretch(start, end, log_p))
             pending += [(low, start), (end, high)]
     strength, start, end = hit[0], hit[1], min(hit[2], len(green))
     if not found:
-        return [Stretch(start, end, int(counts[end] - counts[start]), strength)]
-    return [found[0]._replace(log_p=min(found[0].log_p, strength)), *found[1:]]
+        return [Stretch(start, end, strength)]
+    return [Stretch(*found[0][:2], min(found[0].log_p, strength)), *found[1:]]

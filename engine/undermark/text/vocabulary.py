@@ -59,6 +59,17 @@ class Vocabulary:
         return list(self._tokenizer.decode_batch([row.tolist() for row in rows]))
 
 
+def load_same(name: str, fingerprint: str, original: str) -> Vocabulary:
+    """The tokenizer at `name`, which must have the tokens that `original` had."""
+    vocabulary = Vocabulary(name)
+    if vocabulary.fingerprint() != fingerprint:
+        raise UndermarkError(
+            f"wrong tokenizer: {vocabulary.name} does not have the tokens that {original} had "
+            "when the mark was made; use a model or tokenizer that has them"
+        )
+    return vocabulary
+
+
 def _find(name: str, file: str) -> Path | None:
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None

@@ -1,0 +1,13 @@
+"""Attacks that learn a text mark from replies, after Jovanović, Staab and Vechev (2024)."""
+
+from collections.abc import Iterable
+
+from undermark.hookspecs import hookimpl
+from undermark.text.protocols import TextAttack
+
+
+@hookimpl
+def undermark_attacks() -> Iterable[type[TextAttack]]:
+    from undermark_plugins.stealing import attacks
+
+    return attacks.Stealing, attacks.Informed, attacks.Oracle

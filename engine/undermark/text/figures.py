@@ -1,0 +1,27 @@
+"""Summarises an evaluation's samples, with 95% intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from undermark.text.binomial import interval
+from undermark.text.protocols import Flags, Floats
+
+
+def rate(name: str, hits: Flags) -> dict[str, Any]:
+    return {name: float(hits.mean()), f"{name}_interval": interval(len(hits), int(hits.sum()))}
+
+
+def spread(values: Floats) -> dict[str, Any]:
+    """The columns of the paper's Table 2, and an interval for the median from order statistics."""
+    ordered, count = np.sort(values), len(values)
+    low = max(0, math.floor(count / 2 - 0.98 * math.sqrt(count)) - 1)
+    quartiles = np.percentile(values, [0, 25, 50, 75, 100]).tolist()
+    return {
+        "texts": count,
+        "mean": float(values.mean()),
+        "std": float(values.std()),
+        **dict(zip(("min", "q1", "median", "q3", "max"), quartiles, strict=True)),
+        "median_interval": (float(ordered[low]), float(ordered[-1 - low])),
+    }

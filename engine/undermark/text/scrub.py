@@ -1,0 +1,64 @@
+"""Rewrites marked texts under an attacker's steering, to take the mark out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from undermark.errors import UndermarkError
+from undermark.text.generate import Writer
+from undermark.text.protocols import Forger, Steer
+from undermark.text.sampling import NO_TOKEN, Sampling, sample
+
+_REQUEST = "Rewrite the following text in other words, and keep its meaning.\n\n"
+# An edit must gain this many nats, less so many for each edit that is due but not yet made.
+_RELUCTANCE, _URGENCY = 12.0, 2.0
+
+
+def paraphrase(
+    writer: Writer, texts: Sequence[str], forger: Forger, sampling: Sampling, how: Any
+) -> list[str]:
+    """Asks a chat model for each text in other words."""
+    prompts = [_REQUEST + text for text in texts]
+    return writer.steered("paraphrases", prompts, sampling, lambda _: forger.scrubber(), how)
+
+
+def edit(writer: Writer, texts: Sequence[str], forger: Forger, share: float, how: Any) -> list[str]:
+    """Replaces up to a share of each text's tokens, where the steered model prefers another."""
+    if not 0 <= share <= 1:
+        raise UndermarkError(f"the share of tokens to edit must lie from 0 to 1, not {share}")
+
+    def work(batch: Sequence[str], seed: int) -> list[str]:
+        rows = [writer.encode(text, bare=True) for text in batch]
+        longest = max(1, *map(len, rows))
+        if longest >= writer.capacity:
+            raise UndermarkError(
+                f"a text has {longest} tokens, but {writer.name} reads {writer.capacity}; split it"
+            )
+        originals = torch.tensor([row + [NO_TOKEN] * (longest - len(row)) for row in rows])
+        steer = _editor(originals.to(writer.model.device), forger.scrubber(), share)
+        greedy = Sampling(longest, temperature=0, stop=False)
+        edited = sample(writer.model, [writer.encode("")] * len(rows), greedy, steer, seed)
+        return [
+            writer.decode(new[: len(old)].tolist()) for new, old in zip(edited, rows, strict=True)
+        ]
+
+    return writer.batches.map("edits", work, texts, [writer.identity, share, how])
+
+
+def _editor(originals: torch.Tensor, scrubber: Steer, share: float) -> Steer:
+    allowed = (share * (originals != NO_TOKEN).sum(1)).floor()
+    edits = torch.zeros_like(allowed)
+    at = 0
+
+    def steer(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        nonlocal at
+        logits, original = scrubber(ids, logits), originals[:, at : at + 1].clamp(min=0)
+        at += 1
+        gain = logits.amax(1) - logits.gather(1, original)[:, 0]
+        needed = (_RELUCTANCE - _URGENCY * (share * at - edits)).clamp(min=0)
+        change = (gain > needed) & gain.isfinite() & (edits < allowed)
+        edits.add_(change)
+        return logits.scatter(1, original, torch.where(change, -torch.inf, torch.inf)[:, None])
+
+    return steer

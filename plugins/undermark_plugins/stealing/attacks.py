@@ -1,0 +1,87 @@
+"""The attackers and their options. NumPy and torch are imported only when one runs."""
+
+from typing import ClassVar
+
+from attrs import frozen
+
+from undermark.errors import UndermarkError
+from undermark.options import option
+from undermark.text.protocols import Forger, Loot, TextScheme
+
+
+@frozen
+class _Options:
+    spoof_bias: float = option(7.5, "times the score, added to logits to spoof", least=0)
+    scrub_bias: float = option(10.0, "times the score, taken from logits to scrub", least=0)
+    repeat_penalty: float = option(1.6, "on a token that repeats a 4-gram", least=1)
+
+
+@frozen
+class Stealing(_Options):
+    """Learns a text mark from marked and unmarked replies, as published."""
+
+    name: ClassVar[str] = "stealing"
+    width: int = option(3, "how many earlier tokens it assumes to matter", least=1, most=6)
+
+    def steal(self, loot: Loot) -> Forger:
+        from undermark_plugins.stealing.published import SubsetScores
+        from undermark_plugins.stealing.steering import Booster
+
+        scores = SubsetScores(loot, self.width)
+        return Booster(scores, self.spoof_bias, self.scrub_bias, self.repeat_penalty)
+
+
+@frozen
+class Informed(_Options):
+    """Learns a text mark knowing its scheme and options, and splices phrases of replies."""
+
+    name: ClassVar[str] = "stealing-informed"
+    group_size: int = option(50, "learn one key alone if it has this many replies", least=1)
+    lead: float = option(0.5, "the pull towards a phrase of a reply", least=0, most=1)
+    most_quoted: int = option(14, "the most 5-grams taken from one reply; 0 for any", least=0)
+
+    def steal(self, loot: Loot) -> Forger:
+        from undermark_plugins.stealing.informed import SeedScores
+        from undermark_plugins.stealing.quoting import Quotes
+        from undermark_plugins.stealing.steering import Booster
+
+        if loot.scheme is None:
+            raise UndermarkError(f"{self.name} must be told the scheme; pass --scheme")
+        chosen = [loot.marked[i] for i in self._one_key(loot, loot.scheme)]
+        scores = SeedScores(chosen, loot.unmarked, loot.vocabulary, loot.scheme, self.lead)
+        quotes = Quotes(loot.marked, self.most_quoted) if self.most_quoted else None
+        return Booster(scores, self.spoof_bias, self.scrub_bias, self.repeat_penalty, quotes)
+
+    def _one_key(self, loot: Loot, scheme: TextScheme) -> list[int]:
+        """The replies to learn from."""
+        from undermark_plugins.stealing.grouping import alike
+
+        if scheme.keys == 1 or len(loot.marked) < self.group_size * scheme.keys:
+            return list(range(len(loot.marked)))
+        return alike(loot.marked, scheme)
+
+
+@frozen
+class Oracle(Informed):
+    """The informed attacker, who can also ask the text detector for z-scores."""
+
+    name: ClassVar[str] = "stealing-oracle"
+    group_size: int = option(1, "learn one key alone if it has this many replies", least=1)
+    probes: int = option(20, "detector queries for each spoof, to test single tokens", least=0)
+
+    def steal(self, loot: Loot) -> Forger:
+        from undermark_plugins.stealing.probing import Prober
+
+        if loot.detector is None:
+            raise UndermarkError(f"{self.name} needs a detector to query; pass --detector")
+        forger = super().steal(loot)
+        assert loot.scheme is not None
+        return Prober(forger, loot.detector, self.probes, loot.scheme.context)
+
+    def _one_key(self, loot: Loot, scheme: TextScheme) -> list[int]:
+        from undermark_plugins.stealing.grouping import confirmed
+
+        assert loot.detector is not None
+        if scheme.keys == 1 or len(loot.marked) < self.group_size * scheme.keys:
+            return list(range(len(loot.marked)))
+        return confirmed(loot.marked, loot.detector)

@@ -1,0 +1,54 @@
+"""Forges by asking the detector about one token at a time. Enough queries beat any scheme."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from attrs import frozen
+
+from undermark.text import likeliest
+from undermark.text.protocols import Floats, Forger, Ids, Steer
+
+_CANDIDATES, _TRIES = 20, 8
+
+
+@frozen
+class Prober:
+    forger: Forger
+    detector: Callable[[Sequence[Ids]], Floats]
+    probes: int
+    context: int
+
+    def scrubber(self) -> Steer:
+        return self.forger.scrubber()
+
+    def spoofer(self, seed: int) -> Steer:
+        learned, random = self.forger.spoofer(seed), np.random.default_rng(seed)
+        start, left, z = 0, np.empty(0, np.int64), np.empty(0)
+
+        def steer(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+            nonlocal start, left, z
+            logits = learned(ids, logits)
+            if not start:
+                start, left, z = ids.shape[1], np.full(len(ids), self.probes), np.zeros(len(ids))
+            written = ids[:, start:].cpu().numpy()
+            if written.shape[1] < self.context or not left.any():
+                return logits
+            values, tokens = (each.cpu().numpy() for each in likeliest(logits, _CANDIDATES))
+            order = np.argsort(-values - random.gumbel(size=values.shape), axis=1)
+            rows = np.flatnonzero(left)
+            for tried in np.take_along_axis(tokens, order, 1).T[:_TRIES]:
+                if not len(rows):
+                    break
+                answers = self.detector(list(np.column_stack([written[rows], tried[rows]])))
+                left[rows] -= 1
+                settled = (answers > z[rows]) | (left[rows] == 0)
+                logits[rows] = -torch.inf
+                logits[rows, tried[rows]] = 0
+                z[rows[settled]] = answers[settled]
+                rows, answers = rows[~settled], answers[~settled]
+            else:
+                z[rows] = answers
+            return logits
+
+        return steer
