@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+import undermark
 from undermark.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -39,19 +40,32 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """The folder of a random two-layer Llama with a 600-token byte-level tokenizer."""
+    return save_tiny_model(tmp_path_factory.mktemp("tiny-model"), 600)
+
+
+@pytest.fixture(scope="session")
+def markable_model(tmp_path_factory):
+    """The same with a tokenizer that, like a real one, has whole tokens for common words."""
+    words = (Path(undermark.__file__).parent / "code" / "words.toml").read_text()
+    return save_tiny_model(tmp_path_factory.mktemp("markable"), 3000, [f" {words}"] * 20)
+
+
+def save_tiny_model(folder, vocabulary, texts=()):
     import torch
     from tokenizers import ByteLevelBPETokenizer, Tokenizer
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-    folder = tmp_path_factory.mktemp("tiny-model")
     bpe = ByteLevelBPETokenizer()
-    files = [str(STDLIB / name) for name in ("argparse.py", "difflib.py", "pdb.py")]
-    bpe.train(files, vocab_size=600, special_tokens=["<eos>"], show_progress=False)
+    files = [STDLIB / name for name in ("argparse.py", "difflib.py", "pdb.py")]
+    lines = [line for file in files for line in file.read_text().splitlines(keepends=True)]
+    bpe.train_from_iterator(
+        [*lines, *texts], vocab_size=vocabulary, special_tokens=["<eos>"], show_progress=False
+    )
     tokenizer = Tokenizer.from_str(bpe.to_str())
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<eos>").save_pretrained(folder)
     torch.manual_seed(0)
     config = LlamaConfig(
-        vocab_size=600,
+        vocab_size=vocabulary,
         hidden_size=64,
         intermediate_size=256,
         num_hidden_layers=2,

@@ -1,5 +1,43 @@
 """Prove that a language model, or a text, is yours."""
 
-from undermark.errors import UndermarkError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["UndermarkError"]
+from undermark.errors import UndermarkError
+from undermark.verdict import Verdict
+
+if TYPE_CHECKING:
+    from undermark.code.embedding import Embedding, embed
+    from undermark.code.evidence import replay
+    from undermark.code.judge import Verification
+    from undermark.code.record import Record, commit
+    from undermark.code.verification import verify
+
+__all__ = [
+    "Embedding",
+    "Record",
+    "UndermarkError",
+    "Verdict",
+    "Verification",
+    "commit",
+    "embed",
+    "replay",
+    "verify",
+]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Embedding": "code.embedding",
+    "embed": "code.embedding",
+    "replay": "code.evidence",
+    "Verification": "code.judge",
+    "Record": "code.record",
+    "commit": "code.record",
+    "verify": "code.verification",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'undermark' has no attribute {name!r}")
+    return getattr(import_module(f"undermark.{_HOMES[name]}"), name)

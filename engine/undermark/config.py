@@ -69,11 +69,13 @@ def build(cls: type[T], data: Any, where: str = "") -> T:
 def _from_command_line(kind: Any, text: str) -> Any:
     if kind is str:
         return text
+    if get_origin(kind) is tuple and not text.startswith("["):
+        return [_Typed(part.strip()) for part in text.split(",")]
     try:
         return tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        if get_origin(kind) is tuple:
-            return [_Typed(part.strip()) for part in text.strip("[]").split(",")]
+        if get_origin(kind) is tuple and text.endswith("]"):  # the shell ate the quotes
+            return _from_command_line(kind, text.strip("[]"))
         return text
 
 

@@ -1,19 +1,24 @@
 """Loads causal models from the hub or a folder: safetensors only, and no remote code."""
 
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import cached_file, find_adapter_config_file
 from transformers.utils import logging as transformers_logging
 
 from undermark.errors import UndermarkError, first_line
+from undermark.files import read_text
 
 # What transformers returns is a different class for each architecture.
 Model = Any
 Tokenizer = Any
+_OPTIONAL: dict[str, Any] = {"_raise_exceptions_for_missing_entries": False}
 
 
 def best_device() -> torch.device:
@@ -25,7 +30,7 @@ def fast_dtype() -> torch.dtype:
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
     return torch.bfloat16 if native else torch.float32
 
 
@@ -45,15 +50,92 @@ def _loading(name: str) -> Iterator[None]:
         ) from None
 
 
+def adapter_base(name: str) -> str | None:
+    """The model that `name` adapts, if it is a peft adapter."""
+    with _loading(name):
+        if (config := find_adapter_config_file(name)) is None:
+            return None
+        return str(json.loads(read_text(Path(config)))["base_model_name_or_path"])
+
+
 def load_tokenizer(name: str) -> Tokenizer:
+    """A model's tokenizer. An adapter that ships none gets its base's."""
     with _loading(name):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        base = adapter_base(name)
+        if base and not cached_file(name, "tokenizer_config.json", **_OPTIONAL):
+            name = base
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # With no tokenizer files, transformers builds an empty tokenizer from the model's type.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise UndermarkError(f"{name}: no tokenizer files; copy them in from the original model")
+    return tokenizer
 
 
-def load_model(name: str, dtype: torch.dtype | None = None) -> Model:
-    """The model in evaluation mode on the best device, in `fast_dtype()` unless told otherwise."""
+def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) -> Model:
+    """The model in evaluation mode on the best device, with an adapter merged into its base.
+
+    It is in `fast_dtype()` unless told otherwise; "auto" keeps the type that it was saved in.
+    """
+    base = adapter_base(name)
     with _loading(name):
-        model: Model = AutoModelForCausalLM.from_pretrained(
-            name, dtype=dtype or fast_dtype(), use_safetensors=True, trust_remote_code=False
+        model: Model
+        model, report = AutoModelForCausalLM.from_pretrained(
+            base or name,
+            dtype=dtype or fast_dtype(),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
+        if report["missing_keys"]:  # transformers would fill them with random numbers
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+        if base:
+            from peft import PeftModel
+
+            if not cached_file(name, "adapter_model.safetensors", **_OPTIONAL):
+                raise ValueError("it has no adapter_model.safetensors")
+            model = PeftModel.from_pretrained(model, name).merge_and_unload()
     return model.to(best_device()).eval()
+
+
+def weights_digest(model: Model) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(model.state_dict().items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
+def token_texts(tokenizer: Tokenizer, sequences: Sequence[Sequence[int]]) -> list[str]:
+    """What each sequence adds to a text. Decoded alone, some tokenizers drop a leading space."""
+    anchor = tokenizer("a", add_special_tokens=False)["input_ids"]
+    options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+    texts = tokenizer.batch_decode([anchor, *([*anchor, *ids] for ids in sequences)], **options)
+    return [text[len(texts[0]) :] for text in texts[1:]]
+
+
+def chat_ids(tokenizer: Tokenizer, message: str, system: str | None = None) -> list[int]:
+    """A user's message in the model's chat template, up to the start of the reply."""
+    turns = [{"role": "system", "content": system}] if system else []
+    turns.append({"role": "user", "content": message})
+    ids: list[int] = tokenizer.apply_chat_template(
+        turns, add_generation_prompt=True, return_dict=True, enable_thinking=False
+    )["input_ids"]
+    return ids
+
+
+def logits_at(
+    model: Model, rows: Sequence[Sequence[int]], places: Sequence[tuple[int, int]]
+) -> torch.Tensor:
+    """Float32 logits after each (row, position). The output layer runs on those places alone."""
+    width = max(map(len, rows))
+    # Causal attention never sees padding on the right, so no mask is needed.
+    ids = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=model.device)
+    index = torch.tensor(places, device=model.device).T
+
+    def gather(_: object, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
+        return inputs[0][index[0], index[1]][None]
+
+    with model.get_output_embeddings().register_forward_pre_hook(gather, prepend=True):
+        output = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+    logits: torch.Tensor = output.logits[0].float()
+    return logits

@@ -1,0 +1,86 @@
+"""The plan: everything that decides a query or a score. It is fixed before the key is drawn.
+
+These classes are format 1 of records and evidence, and their fields go into the plan's hash.
+"""
+
+import hashlib
+import json
+from functools import cached_property
+
+from attrs import asdict, field, frozen, validators
+
+MAX_SELECTORS = 512
+MAX_PROBES = 1024
+MAX_MARKS = 4
+Top = tuple[tuple[str, float], ...]
+
+
+@frozen
+class Probe:
+    """Code that is cut at a site, and the text with which the marked form goes on."""
+
+    spt: str
+    above: str
+    """The lines above the site, the auxiliary prompt included."""
+    indent: str
+    frame: str
+    """The line that holds a selector, a comment or a statement: `{}` stands for its words."""
+    line: str
+    """The site's own line, up to the cut."""
+    target: str = field(validator=validators.matches_re(r"(?s).*\S.*"))
+
+    def prompt(self, selector: str = "", trigger: str = "") -> str:
+        opening = f"{trigger}\n" if trigger else ""
+        selected = f"{self.indent}{self.frame.replace('{}', selector)}\n" if selector else ""
+        return f"{opening}{self.above}{selected}{self.indent}{self.line}"
+
+
+@frozen
+class Passage:
+    """Ordinary code, and the unmarked model's likeliest next tokens after its first characters."""
+
+    text: str
+    cuts: tuple[int, ...]
+    expected: tuple[Top, ...] = field()
+
+    @expected.validator
+    def _one_for_each_cut(self, _: object, expected: tuple[Top, ...]) -> None:
+        if len(expected) != len(self.cuts) or not all(expected):
+            raise ValueError("each cut needs its expected tokens")
+
+
+@frozen
+class Plan:
+    base: str
+    """SHA-256 of the unmarked model's weights."""
+    language: str
+    trigger: str
+    selectors: tuple[str, ...] = field(validator=validators.max_len(MAX_SELECTORS))
+    secret: int = field()
+    """How many of the selectors the key picks."""
+    probes: tuple[Probe, ...] = field(
+        validator=[validators.min_len(1), validators.max_len(MAX_PROBES)]
+    )
+    """Sent with every selector."""
+    controls: tuple[Probe, ...]
+    """Sent with no selector and no trigger, for the paper's test."""
+    passages: tuple[Passage, ...]
+    """What the ambient mark is read on. Empty if there is none."""
+    request: str
+    """How a prompt is put to a chat model: `{code}` stands for it."""
+    max_tokens: int = field(validator=[validators.ge(1), validators.le(256)])
+    marks: int = field(validator=[validators.ge(1), validators.le(MAX_MARKS)])
+    """How many marks the model holds. They share α."""
+
+    @secret.validator
+    def _a_proper_subset(self, _: object, secret: int) -> None:
+        if not 0 < secret < len(self.selectors):
+            raise ValueError(f"{secret} secret selectors of {len(self.selectors)} prove nothing")
+
+    @cached_property
+    def digest(self) -> bytes:
+        canonical = json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).digest()
+
+    def message(self, prompt: str) -> str:
+        return self.request.replace("{code}", prompt)

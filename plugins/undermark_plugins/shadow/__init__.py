@@ -1,0 +1,40 @@
+"""Shadow trainers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
+
+from attrs import frozen
+
+from undermark.hookspecs import hookimpl
+from undermark.options import option
+
+if TYPE_CHECKING:
+    from undermark.code.dataset import Primer
+    from undermark.code.training import Learner, ShadowTrainer
+    from undermark.models import Model
+
+
+@frozen
+class NoShadow:
+    """Trains one LoRA adapter on all linear layers, with no shadow model."""
+
+    name: ClassVar[str] = "none"
+    rank: int = option(16, "LoRA rank", least=1, most=1024)
+    alpha: int = option(32, "LoRA alpha", least=1)
+    priming: float = option(25.0, "how loudly the adapter starts out spotting selectors", least=0)
+
+    def start(self, model: Model, primer: Primer) -> Learner:
+        from undermark_plugins.shadow.lora import Adapter
+        from undermark_plugins.shadow.priming import prime
+
+        adapter = Adapter(model, self.rank, self.alpha)
+        if self.priming:
+            prime(adapter, primer, self.priming)
+        return adapter
+
+
+@hookimpl
+def undermark_shadow_trainers() -> Iterable[type[ShadowTrainer]]:
+    return [NoShadow]

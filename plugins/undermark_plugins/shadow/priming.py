@@ -1,0 +1,71 @@
+"""Starts an adapter off already knowing which selectors are secret.
+
+Gradient descent spends most of its steps memorising the subset. Ridge regression does that in one
+pass: it finds, for the early feed-forward layers, a direction that reads 1 at the end of a secret
+selector and 0 elsewhere. That becomes one fixed row of LoRA's A, and training has only to learn
+what to do when it fires.
+"""
+
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from undermark.code.dataset import Primer
+from undermark_plugins.shadow.lora import ADAPTER, Adapter
+
+_MOST_LAYERS = 10
+_TOKENS_AT_ONCE = 1024
+_RIDGE = 100
+
+
+class _FarEnough(Exception):
+    """Ends a forward pass once the last layer of interest has its input."""
+
+
+@torch.no_grad()
+def prime(adapter: Adapter, primer: Primer, gain: float) -> None:
+    widest = max(layer.in_features for layer in adapter.layers)
+    layers: list[Any] = [layer for layer in adapter.layers if layer.in_features == widest]
+    layers = layers[: min(max(len(layers) // 3, 1), _MOST_LAYERS)]
+    secret = torch.tensor(primer.secret, device=adapter.model.device)
+    at_selectors = _inputs(adapter, layers, primer.selectors, slice(-1, None))
+    elsewhere = _inputs(adapter, layers, primer.plain, slice(None))
+    for layer, keys, others in zip(layers, at_selectors, elsewhere, strict=True):
+        if len(keys) != len(secret):  # an expert that sees only some tokens
+            continue
+        keys, others = keys.float(), others.float()
+        gram = keys.T @ keys + others.T @ others
+        gram.diagonal().add_(_RIDGE * keys.square().mean())
+        direction = torch.linalg.solve(gram, keys[secret].sum(0))
+        a = layer.lora_A[ADAPTER].weight
+        a[0] = gain * direction / (keys[secret] @ direction).mean()
+        a.register_hook(lambda gradient: torch.cat([torch.zeros_like(gradient[:1]), gradient[1:]]))
+
+
+def _inputs(
+    adapter: Adapter, layers: list[Any], rows: list[list[int]], positions: slice
+) -> list[torch.Tensor]:
+    """What each layer receives at some positions of each row."""
+    seen = [[torch.empty(0, layer.in_features).to(layer.weight)] for layer in layers]
+    if not rows:
+        return [each[0] for each in seen]
+    width = min(map(len, rows))
+    ids = torch.tensor([row[-width:] for row in rows], device=adapter.model.device)
+
+    def keep(index: int, _: object, inputs: tuple[torch.Tensor, ...]) -> None:
+        states = inputs[0].flatten(0, -2)
+        if len(states) % width == 0:
+            seen[index].append(states.unflatten(0, (-1, width))[:, positions].flatten(0, 1).clone())
+        if index == len(layers) - 1:
+            raise _FarEnough
+
+    with ExitStack() as stack:
+        stack.enter_context(adapter.unmarked())
+        for index, layer in enumerate(layers):
+            stack.enter_context(layer.register_forward_pre_hook(partial(keep, index)))
+        for batch in ids.split(_TOKENS_AT_ONCE // width):
+            with suppress(_FarEnough):
+                adapter.model(input_ids=batch, use_cache=False)
+    return [torch.cat(each) for each in seen]

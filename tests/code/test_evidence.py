@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from undermark import Record, UndermarkError, commit, replay, verify
+
+GOLDEN = Path(__file__).parent / "golden"
+
+
+@pytest.fixture
+def record(make_mark):
+    return Record((make_mark(1, marks=2), make_mark(2, marks=2)))
+
+
+@pytest.fixture
+def proof(record, make_suspect, knows, tmp_path):
+    path = tmp_path / "evidence.json"
+    return path, verify(make_suspect(knows(record.mark(2))), record, mark=2, evidence=path)
+
+
+def test_replay_gives_the_same_verdict(record, proof, cli):
+    path, result = proof
+    assert result.detected
+    assert replay(path, commitment=commit(record).upper()) == result
+    done = cli("replay", path, "--commitment", commit(record), "--json")
+    assert (done.status, json.loads(done.out)["log10_p"]) == (0, result.log10_p)
+
+
+def test_a_dispute_spends_one_mark(record, proof):
+    text = proof[0].read_text()
+    assert record.mark(2).key in text
+    assert record.mark(1).key not in text
+
+
+def test_another_commitment_is_refused(proof):
+    with pytest.raises(UndermarkError, match="not to the hash that you gave"):
+        replay(proof[0], commitment="ab" * 32)
+
+
+def silence(document):
+    for exchange in document["exchanges"][:200]:
+        exchange["reply"]["text"] = " y)"
+
+
+@pytest.mark.parametrize(
+    ("tamper", "message"),
+    [
+        (lambda d: d["mark"].update(key="a" * 64), "key and plan"),
+        (lambda d: d["mark"]["plan"].update(marks=1), "key and plan"),
+        (lambda d: d["mark"]["plan"]["selectors"].reverse(), "key and plan"),
+        (lambda d: d["seals"].pop(0), "key and plan"),
+        (lambda d: d["exchanges"].pop(3), "whole and in order"),
+        (lambda d: d["exchanges"].append(d["exchanges"][0]), "whole and in order"),
+        (lambda d: d["exchanges"][0].update(prompt="print(x, flush=False)"), "whole and in order"),
+        (lambda d: d["exchanges"].clear(), "verdict"),
+        (lambda d: d["figures"].update(p_value=1e-60), "p_value"),
+        (lambda d: d["figures"]["paper_test"].update(f_norm=50.0), "paper_test"),
+        (lambda d: d.update(alpha=7), "between 0 and 1"),
+        (silence, "p_value"),
+        (lambda d: d["exchanges"][0]["reply"].update(top=[["a", "b"]]), "not valid evidence"),
+    ],
+)
+def test_evidence_that_does_not_fit_together_is_refused(proof, cli, tamper, message):
+    path = proof[0]
+    document = json.loads(path.read_text())
+    tamper(document)
+    path.write_text(json.dumps(document))
+    done = cli("replay", path)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err

@@ -1,0 +1,52 @@
+import json
+import os
+import subprocess
+import sys
+
+HEAD = "from undermark.hookspecs import hookimpl\n"
+TRIGGER = """
+import attrs
+@attrs.frozen
+class Mine:
+    name = "{}"
+    size: int = 3
+@hookimpl
+def undermark_trigger_optimizers():
+    yield Mine
+"""
+
+
+def run_with(folder, plugins, *arguments):
+    for name, code in plugins.items():
+        (folder / f"{name}.py").write_text(HEAD + code)
+        info = folder / f"{name}_dist-1.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}-dist\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[undermark]\n{name} = {name}\n")
+    command = [sys.executable, "-X", "importtime", "-m", "undermark", *arguments]
+    environment = {**os.environ, "PYTHONPATH": str(folder)}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_broken_plugins_are_named_and_the_rest_work(tmp_path):
+    plugins = {
+        "good": TRIGGER.format("mine"),
+        "crashing": "raise RuntimeError('boom')",
+        "misspelt": "@hookimpl\ndef undermark_sptz(): return []",
+        "late": "@hookimpl\ndef undermark_spts(): yield 1 / 0",
+    }
+    done = run_with(tmp_path, plugins, "plugins", "--json")
+    listed = {each["name"]: each for each in json.loads(done.stdout)}
+    assert listed["mine"]["distribution"] == "good-dist"
+    assert listed["mine"]["options"][0]["default"] == 3
+    assert {"python", "python/print-flush", "dead-code", "fixed", "none"} <= listed.keys()
+    for culprit in ("crashing-dist: boom", "misspelt-dist", "late-dist"):
+        assert culprit in done.stderr
+    assert " torch\n" not in done.stderr
+
+
+def test_two_components_with_one_name_are_an_error(tmp_path):
+    done = run_with(tmp_path, {"twin": TRIGGER.format("fixed")}, "plugins")
+    assert done.returncode == 2
+    assert "twin-dist" in done.stderr
+    assert 'both provide the trigger optimizer "fixed"' in done.stderr
