@@ -7,6 +7,8 @@ from undermark.errors import UndermarkError
 from undermark.verdict import Verdict
 
 if TYPE_CHECKING:
+    from undermark.code.audit import Audit, audit
+    from undermark.code.chains import attack
     from undermark.code.embedding import Embedding, embed
     from undermark.code.evidence import replay
     from undermark.code.judge import Verification
@@ -14,11 +16,14 @@ if TYPE_CHECKING:
     from undermark.code.verification import verify
 
 __all__ = [
+    "Audit",
     "Embedding",
     "Record",
     "UndermarkError",
     "Verdict",
     "Verification",
+    "attack",
+    "audit",
     "commit",
     "embed",
     "replay",
@@ -27,6 +32,9 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
+    "attack": "code.chains",
+    "Audit": "code.audit",
+    "audit": "code.audit",
     "Embedding": "code.embedding",
     "embed": "code.embedding",
     "replay": "code.evidence",

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from undermark.cli import evaluate, marks, plugins, spt, text
+from undermark.cli import attacks, evaluate, marks, plugins, spt, text
 from undermark.errors import UndermarkError
 
 BAD_INPUT = 2
@@ -20,7 +20,7 @@ def parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 done or detected, 1 not detected, 2 bad input, 3 inconclusive.",
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (marks, evaluate, spt, text, plugins):
+    for module in (marks, evaluate, attacks, spt, text, plugins):
         module.register(commands)
     return root
 

@@ -1,0 +1,33 @@
+"""Attacks that try to remove a mark from a model, or to hide it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from undermark.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from undermark.code.attacks import ModelAttack, SuspectAttack
+
+
+@hookimpl
+def undermark_attacks() -> Iterable[type[ModelAttack | SuspectAttack]]:
+    from undermark_plugins.removal import filters, retraining, weights
+
+    return (
+        retraining.Finetune,
+        retraining.LogitExtraction,
+        retraining.TokenExtraction,
+        retraining.Overwrite,
+        weights.Merge,
+        weights.Quantize,
+        weights.Prune,
+        weights.Noise,
+        weights.ResetOutput,
+        filters.StripComments,
+        filters.Onion,
+        filters.Normalize,
+        filters.RemovePatterns,
+        filters.TextOnly,
+    )
