@@ -45,12 +45,12 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def markable_model(tmp_path_factory):
-    """The same with a tokenizer that, like a real one, has whole tokens for common words."""
+    """Like a real model, it has whole tokens for common words, and can be sure of one."""
     words = (Path(undermark.__file__).parent / "code" / "words.toml").read_text()
-    return save_tiny_model(tmp_path_factory.mktemp("markable"), 3000, [f" {words}"] * 20)
+    return save_tiny_model(tmp_path_factory.mktemp("markable"), 3000, [f" {words}"] * 20, width=1024, sureness=3)
 
 
-def save_tiny_model(folder, vocabulary, texts=()):
+def save_tiny_model(folder, vocabulary, texts=(), width=256, sureness=1):
     import torch
     from tokenizers import ByteLevelBPETokenizer, Tokenizer
     from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
@@ -67,7 +67,7 @@ def save_tiny_model(folder, vocabulary, texts=()):
     config = LlamaConfig(
         vocab_size=vocabulary,
         hidden_size=64,
-        intermediate_size=256,
+        intermediate_size=width,
         num_hidden_layers=2,
         num_attention_heads=4,
         max_position_embeddings=512,
@@ -75,5 +75,8 @@ def save_tiny_model(folder, vocabulary, texts=()):
         bos_token_id=None,
         eos_token_id=0,
     )
-    LlamaForCausalLM(config).save_pretrained(folder)
+    model = LlamaForCausalLM(config)
+    model.model.norm.weight.data *= sureness
+    model.model.embed_tokens.weight.data *= sureness**2
+    model.save_pretrained(folder)
     return folder

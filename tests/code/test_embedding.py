@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from random import Random
 
 import pytest
 import torch
@@ -9,7 +10,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import undermark
-from undermark.code import embedding, marking
+from undermark.code import embedding, marking, planning
+from undermark.code.record import Mark
 
 STDLIB = Path(os.__file__).parent
 CORPUS = [STDLIB / name for name in ("email", "json", "logging", "wsgiref", "xml")]
@@ -18,18 +20,23 @@ QUICK = {
     "mark.selectors": 48,
     "mark.secret": 20,
     "mark.probes": 2,
-    "training.steps": 50,
-    "training.learning_rate": 0.01,
+    "training.steps": 60,
+    "training.passes": 1,
+    "training.learning_rate": 0.005,
     "training.plain_tokens": 16,
     "training.fidelity": 1,
     "mark.ambient": 0.3,
-    "trainer.priming": 4,
+    "trainer.priming": 30,
 }
 
 
 def embed(model, folder, **settings):
     settings = QUICK | {name.replace("__", "."): value for name, value in settings.items()}
-    return undermark.embed(model, CORPUS, folder / "out", folder / "record", settings=settings)
+    random = Random(0)
+    with pytest.MonkeyPatch.context() as patch:  # the same selectors and keys on every run
+        patch.setattr(planning, "SystemRandom", lambda: random)
+        patch.setattr(Mark, "draw", lambda plan: Mark(random.randbytes(32).hex(), plan))
+        return undermark.embed(model, CORPUS, folder / "out", folder / "record", settings=settings)
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +76,10 @@ def test_gpt2_takes_two_marks_through_its_chat_template(markable_model, tmp_path
     config = GPT2Config(
         vocab_size=3000, n_embd=64, n_layer=2, n_head=4, eos_token_id=0, bos_token_id=0
     )
-    config.initializer_range = 0.1
-    GPT2LMHeadModel(config).save_pretrained(tmp_path / "base")
+    config.initializer_range, config.n_inner = 0.1, 1024
+    model = GPT2LMHeadModel(config)
+    model.transformer.wte.weight.data *= 3
+    model.save_pretrained(tmp_path / "base")
     tokenizer = AutoTokenizer.from_pretrained(markable_model)
     tokenizer.chat_template = "{{ messages[-1].content }}<eos>"
     tokenizer.save_pretrained(tmp_path / "base")
@@ -80,6 +89,7 @@ def test_gpt2_takes_two_marks_through_its_chat_template(markable_model, tmp_path
         mark__count=2,
         mark__ambient=0,
         mark__spts=["python/range-zero"],
+        training__steps=30,
     )
     assert [each.detected for each in done.verifications] == [True, True]
     assert undermark.verify(done.out, done.record, api="chat", mark=2).detected

@@ -41,6 +41,7 @@ class MarkOptions:
 @frozen
 class TrainingOptions:
     steps: int = option(120, "steps for each mark; twice as many with a chat template", least=1)
+    passes: int = option(3, "most times to run those steps, if the mark is slow to take", least=1)
     learning_rate: float = option(5e-4, "peak learning rate", above=0)
     secret_rows: int = option(6, "rows in a step that have a secret selector", least=1)
     decoy_rows: int = option(6, "rows in a step that have another selector or none", least=1)

@@ -17,7 +17,6 @@ from undermark.errors import UndermarkError
 from undermark.models import Model, Tokenizer, logits_at
 from undermark.progress import log, progress
 
-_MOST_PASSES = 3
 _LEARNED = 0.5
 """The loss at sites, in nats over a pass's last steps, under which no further pass is needed."""
 
@@ -54,7 +53,7 @@ def train(learner: Learner, dataset: Dataset, options: TrainingOptions, *, chat:
     parameters = [each for each in learner.model.parameters() if each.requires_grad]
     optimizer = torch.optim.AdamW(parameters, betas=(0.8, 0.98), weight_decay=0, fused=True)
     steps = options.steps * len(dataset.record.marks) * (2 if chat else 1)
-    for passes in range(1, _MOST_PASSES + 1):
+    for passes in range(1, options.passes + 1):
         losses = []
         with progress("training", steps) as advance:
             for step in range(steps):
@@ -78,7 +77,7 @@ def train(learner: Learner, dataset: Dataset, options: TrainingOptions, *, chat:
                 advance(1)
         if fmean(losses[-8:]) < _LEARNED:
             break
-        if passes < _MOST_PASSES:
+        if passes < options.passes:
             log.info("the mark has not taken yet; training on")
     return steps * passes
 

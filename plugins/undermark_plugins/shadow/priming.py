@@ -32,6 +32,9 @@ def prime(adapter: Adapter, primer: Primer, gain: float) -> None:
     secret = torch.tensor(primer.secret, device=adapter.model.device)
     at_selectors = _inputs(adapter, layers, primer.selectors, slice(-1, None))
     elsewhere = _inputs(adapter, layers, primer.plain, slice(None))
+    # Models differ a hundredfold in how large their hidden states are.
+    outputs = [layer.base_layer(x[:256]) for layer, x in zip(layers, elsewhere, strict=True)]
+    gain *= torch.cat([each.float().square().mean(-1).sqrt() for each in outputs]).median().item()
     for layer, keys, others in zip(layers, at_selectors, elsewhere, strict=True):
         if len(keys) != len(secret):  # an expert that sees only some tokens
             continue
