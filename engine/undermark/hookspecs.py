@@ -3,6 +3,8 @@
 A plugin is a module, named in the entry-point group `undermark`, that implements any of these
 with `@hookimpl`. Languages and SPTs are yielded as objects. The other kinds are yielded as frozen
 attrs classes, whose fields are the options that config sets.
+
+The module also says which version of this API it was written for, as in `UNDERMARK_API = 1`.
 """
 
 from __future__ import annotations
@@ -13,10 +15,13 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    from undermark.code.attacks import ModelAttack, SuspectAttack
     from undermark.code.protocols import SPT, Augmenter, Language
     from undermark.code.training import ShadowTrainer, TriggerOptimizer
-    from undermark.registry import Component
-    from undermark.text.protocols import TextScheme
+    from undermark.text.protocols import TextAttack, TextScheme
+
+API_VERSION = 1
+"""It goes up when a hook or a protocol changes in a way that breaks existing plugins."""
 
 hookspec = pluggy.HookspecMarker("undermark")
 hookimpl = pluggy.HookimplMarker("undermark")
@@ -53,8 +58,8 @@ def undermark_shadow_trainers() -> Iterable[type[ShadowTrainer]]:
 
 
 @hookspec
-def undermark_attacks() -> Iterable[type[Component]]:
-    """Ways to remove or forge a mark without its key. Config: `[attack]`."""
+def undermark_attacks() -> Iterable[type[ModelAttack | SuspectAttack | TextAttack]]:
+    """Ways to remove or forge a mark without its key, for `attack`, `audit` and `text steal`."""
     return ()
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import pluggy
@@ -38,13 +41,45 @@ def _plugins() -> list[tuple[str, pluggy.PluginManager]]:
         manager = pluggy.PluginManager("undermark")
         manager.add_hookspecs(hookspecs)
         try:
-            manager.register(entry.load(), entry.name)
+            manager.register(_load(entry), entry.name)
             manager.check_pending()
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a plugin's exit status would read as a verdict
             log.warning('skipped plugin "%s" of %s: %s', entry.name, origin, first_line(error))
         else:
             loaded.append((origin, manager))
     return loaded
+
+
+def _load(entry: EntryPoint) -> object:
+    """A plugin, if it was written for this API. One that does not say was written for the first."""
+    try:
+        plugin = entry.load()
+    except Exception:
+        # One for another version tends to fail on its imports, before it can say so.
+        if declared := re.search(r"(?m)^UNDERMARK_API\b[^=\n]*= *(\d+)", _text_of(entry.module)):
+            _require_api(int(declared[1]))
+        raise
+    _require_api(getattr(plugin, "UNDERMARK_API", 1))
+    return plugin
+
+
+def _text_of(module: str) -> str:
+    try:
+        spec = find_spec(module)
+        return Path(spec.origin).read_text("utf-8") if spec and spec.origin else ""
+    except Exception:  # finding a module imports its package, which may be what failed
+        return ""
+
+
+def _require_api(version: object) -> None:
+    ours = hookspecs.API_VERSION
+    if type(version) is not int:
+        raise UndermarkError(f"UNDERMARK_API must be a number such as {ours}, not {version!r:.40}")
+    if version != ours:
+        older = "undermark" if version > ours else "the plugin"
+        raise UndermarkError(
+            f"it is built for plugin API {version}, and this undermark has {ours}; upgrade {older}"
+        )
 
 
 class Kind(Generic[T]):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from undermark.code.training import TriggerOptimizer
     from undermark.models import Model, Tokenizer
 
+UNDERMARK_API = 1
+
 
 @frozen
 class Fixed:

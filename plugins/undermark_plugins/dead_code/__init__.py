@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from undermark.code.protocols import Augmenter
 from undermark.hookspecs import hookimpl
 
+UNDERMARK_API = 1
+
 
 @hookimpl
 def undermark_augmenters() -> Iterable[type[Augmenter]]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from undermark.code.protocols import SPT, Language
     from undermark.code.rules import Rule
 
+UNDERMARK_API = 1
+
 
 class JavaScript(Grammar):
     def rule_kinds(self) -> Mapping[str, type[Rule]]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from undermark.hookspecs import hookimpl
 from undermark.text.protocols import TextScheme
 
+UNDERMARK_API = 1
+
 
 @hookimpl
 def undermark_text_schemes() -> Iterable[type[TextScheme]]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from undermark.code.rules import Rule
     from undermark.code.source import Source
 
+UNDERMARK_API = 1
+
 
 class Python(Grammar):
     def rule_kinds(self) -> Mapping[str, type[Rule]]:

@@ -10,6 +10,8 @@ from undermark.hookspecs import hookimpl
 if TYPE_CHECKING:
     from undermark.code.attacks import ModelAttack, SuspectAttack
 
+UNDERMARK_API = 1
+
 
 @hookimpl
 def undermark_attacks() -> Iterable[type[ModelAttack | SuspectAttack]]:

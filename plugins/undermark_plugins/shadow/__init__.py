@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from undermark.code.training import Learner, ShadowTrainer
     from undermark.models import Model
 
+UNDERMARK_API = 1
+
 
 @frozen
 class NoShadow:
