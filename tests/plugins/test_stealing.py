@@ -112,7 +112,7 @@ def test_narrow_schemes_are_spoofed_and_steered_away_from(detector_for, attack, 
 def test_splicing_beats_an_ordered_hash_unless_it_has_many_keys(detector_for, keys, least, most):
     scheme = schemes.Ordered(keys=keys)
     loot = loot_of(scheme, 1000)
-    spoofs = write(attacks.Informed(spoof_bias=15).steal(loot).spoofer(0))
+    spoofs = write(attacks.Informed().steal(loot).spoofer(0))
     assert least <= rate(detector_for(scheme), spoofs) <= most
     assert 5 < most_quoted(spoofs, loot.marked).max() <= 14
 
@@ -127,7 +127,7 @@ def test_enough_detector_queries_forge_any_scheme(detector_for, probes, expected
         return loot.detector(texts)
 
     counted = Loot(loot.marked, loot.unmarked, SIZE, loot.scheme, ask)
-    forger = attacks.Oracle(probes=probes, spoof_bias=0).steal(counted)
+    forger = attacks.Oracle(probes=probes, splice_bias=0, group_size=1).steal(counted)
     assert rate(detector, write(forger.spoofer(0), 4, 60)) == expected
     assert 0 < len(asked) <= 4 * probes
 
@@ -135,7 +135,7 @@ def test_enough_detector_queries_forge_any_scheme(detector_for, probes, expected
 def test_the_detector_reveals_which_replies_share_a_key(detector_for):
     scheme = schemes.Ordered(keys=8)
     loot = loot_of(scheme, 40, detector_for(scheme))
-    group = grouping.confirmed(loot.marked, loot.detector)
+    group = grouping.confirmed(loot.marked, loot.detector, 2)
     assert sorted(group) == list(range(group[0] % 8, 40, 8))
 
 

@@ -147,7 +147,7 @@ def test_evaluate_reports_rates_draws_plots_and_reuses_its_work(
     sizes = "--queries", 12, "--max-new-tokens", 70, "--attack", "stealing-informed"
     trial = "--set=trial.spoofs=4", "--set=trial.runs=2", "--set=trial.curve=1"
     # An attacker that may copy, and is pushed hard, gives texts that are detected but not forged.
-    copying = "--set=attack.most_quoted=0", "--set=attack.spoof_bias=100"
+    copying = "--set=attack.most_quoted=0", "--set=attack.splice_bias=100"
     results = json.loads(cli(*command, *sizes, *trial, *copying, "--json").out)
     (attack,) = results["attacks"]
     assert results["scheme"]["use"] == "kgw-ordered"

@@ -27,7 +27,7 @@ def test_counts_equal_those_of_a_token_by_token_reading(key, human_ids):
         codes = lists.codes(row)[:, None]
         pairs = {int(lists.pairs(codes[i - width : i + 1])[0]) for i in range(width, len(row))}
         draws = lists.draws(np.array([*pairs], np.uint64))
-        green = int(lists.green(draws[:, None], slice(None)).sum(axis=0).max())
+        green = int(lists.green(draws[:, None], np.arange(key.scheme.keys)).sum(axis=0).max())
         assert (found.tokens, found.green) == (len(pairs), green)
         exact = math.exp(log_tail(len(pairs), green, 0.25))
         assert found.p_value == pytest.approx(min(1, exact * key.scheme.keys))

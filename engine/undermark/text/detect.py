@@ -145,8 +145,8 @@ class Detector:
                 last = int(pairs.places[pairs.bounds[i] + stretch.end - 1])
                 start, end = first, last + 1
                 if encodings:
-                    start = encodings[i].token_to_chars(first)[0] if first else 0
-                    end = encodings[i].token_to_chars(last)[1]
+                    characters: Any = encodings[i].token_to_chars
+                    start, end = characters(first)[0] if first else 0, characters(last)[1]
                 offset = batch[i].offset
                 spans.append((stretch.log_p, Span(offset + start, offset + end, key)))
             yield batch[i], scored, spans

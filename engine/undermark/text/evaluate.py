@@ -18,7 +18,6 @@ from undermark.text.sampling import Sampling
 from undermark.text.theft import Theft
 
 Results = dict[str, Any]
-_JUDGED_REPLIES = 200
 _SHORT = 50
 _WORST_PERCENTILE = 95
 _LEAST_VARIETY = 0.8
@@ -33,6 +32,7 @@ class Trial:
     scrubs: int = option(100, "marked texts to scrub; 0 for none", least=0, most=10**5)
     edits: float = option(0.2, "the share of tokens that scrubbing replaces", least=0, most=1)
     curve: int = option(2, "further points, each with a quarter of the queries", least=0, most=9)
+    judged: int = option(200, "replies of each kind whose perplexity is taken", least=1)
     temperature: float = option(0.7, "of the attacker's model", least=0, most=100)
 
 
@@ -67,7 +67,7 @@ class Evaluation:
         self._ids = {name: self._vocabulary.encode(texts) for name, texts in self._texts.items()}
         self._found = {name: self._detect(texts) for name, texts in self._texts.items()}
         self._perplexity = {
-            name: quality.perplexities(judge, self._queries[:_JUDGED_REPLIES], t[:_JUDGED_REPLIES])
+            name: quality.perplexities(judge, self._queries[: trial.judged], t[: trial.judged])
             for name, t in self._texts.items()
         }
         self._worst = max(np.percentile(p, _WORST_PERCENTILE) for p in self._perplexity.values())

@@ -47,18 +47,19 @@ class GreenLists:
     def pairs(self, window: Sequence[Words]) -> Words:
         """A word that names the (seed, token) pair at each place of a window of codes."""
         seeds = self.scheme.seeds(window)
-        return seeds << 32 | window[-1] if self._foreign else fold([seeds, window[-1]])
+        return seeds * np.uint64(2**32) + window[-1] if self._foreign else fold([seeds, window[-1]])
 
     def draws(self, pairs: Words) -> Draws:
         """The random number that decides each pair's colour under every key."""
         if not self._foreign:
             return siphash(self._colour_key, pairs).astype(np.uint32)
-        green = self._foreign.green(pairs.ravel() >> 32, pairs.ravel() & 0xFFFFFFFF)
+        green = self._foreign.green(*np.divmod(pairs.ravel(), np.uint64(2**32)))
         return np.where(green, np.uint32(0), self._threshold).reshape(pairs.shape)
 
-    def green(self, draws: Draws, keys: Ids | int | slice) -> Flags:
+    def green(self, draws: Draws, keys: Ids | int) -> Flags:
         """The colours under the given keys, which broadcast against `draws`."""
-        return draws * self._multipliers[keys] < self._threshold
+        green: Flags = draws * self._multipliers[keys] < self._threshold
+        return green
 
     def next_green(self, context: Ids, tokens: Ids, keys: Ids) -> Flags:
         """Which of each row's `tokens` are green after its `context`, under its key."""

@@ -23,7 +23,8 @@ def mix(words: Words) -> Words:
     words = (words ^ (words >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     words ^= words >> 27
     words *= np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> 31)
+    words ^= words >> 31
+    return words
 
 
 def fold(columns: Iterable[Words]) -> Words:

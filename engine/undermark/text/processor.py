@@ -25,7 +25,7 @@ class MarkProcessor(LogitsProcessor):
         self._keys: Ids = np.empty(0, np.int64)
         self._prompt_length = 0
 
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         scheme = self._lists.scheme
         ids = input_ids.cpu().numpy()
         context, keys = trailing(ids, scheme.context), self._keys_of(ids)

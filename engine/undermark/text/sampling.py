@@ -71,7 +71,9 @@ class _RoomyLayer(DynamicLayer):
     The causal mask hides the spare places.
     """
 
-    used = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.used = 0
 
     def get_seq_length(self) -> int:
         return self.used

@@ -95,7 +95,7 @@ def _load(name: str) -> Tokenizer:
     if path is None:
         from undermark.models import load_tokenizer
 
-        converted = getattr(load_tokenizer(name), "backend_tokenizer", None)
+        converted: Tokenizer | None = getattr(load_tokenizer(name), "backend_tokenizer", None)
         if converted is None:
             raise UndermarkError(f"{name} has no tokenizer.json; save one with transformers")
         return converted

@@ -18,7 +18,7 @@ def _delta(default: float) -> float:
 
 
 def _keys(default: int) -> int:
-    return option(default, "sets of green lists; each response draws one", least=1, most=4096)
+    return option(default, "sets of green lists; each response draws one", least=1, most=2**14)
 
 
 def _tokens(default: int, help: str) -> int:
@@ -39,7 +39,7 @@ class Ordered(_Options):
 
     name: ClassVar[str] = "kgw-ordered"
     delta: float = _delta(3.0)
-    keys: int = _keys(256)
+    keys: int = _keys(2048)
     width: int = _tokens(4, "how many earlier tokens are hashed")
 
     @property

@@ -9,9 +9,25 @@ from undermark.options import option
 from undermark.text.protocols import Forger, Loot, TextScheme
 
 
+def _spoof_bias(default: float) -> float:
+    return option(default, "times the score, added to logits to spoof", least=0, most=1000)
+
+
+def _splice_bias(default: float) -> float:
+    return option(default, "replaces spoof_bias where a seed is several tokens", least=0, most=1000)
+
+
+def _lead(default: float) -> float:
+    return option(default, "the pull towards a phrase of a reply", least=0, most=1)
+
+
+def _group_size(default: int) -> int:
+    return option(default, "learn one key alone if it has this many replies", least=0)
+
+
 @frozen
 class _Options:
-    spoof_bias: float = option(7.5, "times the score, added to logits to spoof", least=0)
+    spoof_bias: float = _spoof_bias(10.0)
     scrub_bias: float = option(10.0, "times the score, taken from logits to scrub", least=0)
     repeat_penalty: float = option(1.6, "on a token that repeats a 4-gram", least=1)
 
@@ -36,8 +52,10 @@ class Informed(_Options):
     """Learns a text mark knowing its scheme and options, and splices phrases of replies."""
 
     name: ClassVar[str] = "stealing-informed"
-    group_size: int = option(50, "learn one key alone if it has this many replies", least=1)
-    lead: float = option(0.5, "the pull towards a phrase of a reply", least=0, most=1)
+    spoof_bias: float = _spoof_bias(6.0)
+    splice_bias: float = _splice_bias(12.0)
+    group_size: int = _group_size(50)
+    lead: float = _lead(0.3)
     most_quoted: int = option(14, "the most 5-grams taken from one reply; 0 for any", least=0)
 
     def steal(self, loot: Loot) -> Forger:
@@ -47,17 +65,18 @@ class Informed(_Options):
 
         if loot.scheme is None:
             raise UndermarkError(f"{self.name} must be told the scheme; pass --scheme")
-        chosen = [loot.marked[i] for i in self._one_key(loot, loot.scheme)]
+        chosen = loot.marked
+        if loot.scheme.keys > 1 and len(chosen) >= self.group_size * loot.scheme.keys:
+            chosen = [chosen[i] for i in self._one_key(loot, loot.scheme)]
         scores = SeedScores(chosen, loot.unmarked, loot.vocabulary, loot.scheme, self.lead)
         quotes = Quotes(loot.marked, self.most_quoted) if self.most_quoted else None
-        return Booster(scores, self.spoof_bias, self.scrub_bias, self.repeat_penalty, quotes)
+        bias = self.splice_bias if scores.run > 1 else self.spoof_bias
+        return Booster(scores, bias, self.scrub_bias, self.repeat_penalty, quotes)
 
     def _one_key(self, loot: Loot, scheme: TextScheme) -> list[int]:
-        """The replies to learn from."""
+        """Replies that seem to share a key."""
         from undermark_plugins.stealing.grouping import alike
 
-        if scheme.keys == 1 or len(loot.marked) < self.group_size * scheme.keys:
-            return list(range(len(loot.marked)))
         return alike(loot.marked, scheme)
 
 
@@ -66,7 +85,10 @@ class Oracle(Informed):
     """The informed attacker, who can also ask the text detector for z-scores."""
 
     name: ClassVar[str] = "stealing-oracle"
-    group_size: int = option(1, "learn one key alone if it has this many replies", least=1)
+    splice_bias: float = _splice_bias(20.0)
+    lead: float = _lead(0.7)
+    group_size: int = _group_size(0)
+    anchors: int = option(4, "detector queries for each reply, to sort them by key", least=1)
     probes: int = option(20, "detector queries for each spoof, to test single tokens", least=0)
 
     def steal(self, loot: Loot) -> Forger:
@@ -82,6 +104,4 @@ class Oracle(Informed):
         from undermark_plugins.stealing.grouping import confirmed
 
         assert loot.detector is not None
-        if scheme.keys == 1 or len(loot.marked) < self.group_size * scheme.keys:
-            return list(range(len(loot.marked)))
-        return confirmed(loot.marked, loot.detector)
+        return confirmed(loot.marked, loot.detector, self.anchors)

@@ -16,7 +16,7 @@ def alike(replies: Sequence[Ids], scheme: TextScheme) -> list[int]:
     seen, owners = Corpus(replies, run_length(scheme)).sightings()
     _, events = np.unique(seen, return_inverse=True)
     overall = np.bincount(events)[events] - 1
-    size = len(replies) // scheme.keys
+    size = max(1, len(replies) // scheme.keys)
 
     def grow(seed: int) -> tuple[float, list[int]]:
         members = np.random.default_rng(seed).permutation(len(replies))[:size]
@@ -31,9 +31,15 @@ def alike(replies: Sequence[Ids], scheme: TextScheme) -> list[int]:
     return max(map(grow, range(_STARTS)))[1]
 
 
-def confirmed(replies: Sequence[Ids], detector: Callable[[Sequence[Ids]], Floats]) -> list[int]:
-    """The replies that raise the z of the longest one when joined to it. One query for each."""
-    anchor = max(range(len(replies)), key=lambda i: len(np.unique(replies[i])))
-    joined = detector([np.concatenate([replies[anchor], reply]) for reply in replies])
-    # Joined to itself, the anchor adds nothing: repeats are not counted.
-    return [anchor, *np.flatnonzero(joined > 1.05 * joined[anchor]).tolist()]
+def confirmed(
+    replies: Sequence[Ids], detector: Callable[[Sequence[Ids]], Floats], anchors: int
+) -> list[int]:
+    """The largest group of replies that raise an anchor's z when they are joined to it."""
+
+    def group(anchor: int) -> list[int]:
+        joined = detector([np.concatenate([replies[anchor], reply]) for reply in replies])
+        # Joined to itself, the anchor adds nothing: repeats are not counted.
+        return [anchor, *np.flatnonzero(joined > 1.05 * joined[anchor]).tolist()]
+
+    richest = np.argsort([-len(np.unique(reply)) for reply in replies])[:anchors]
+    return max(map(group, richest.tolist()), key=len)

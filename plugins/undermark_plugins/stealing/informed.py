@@ -45,11 +45,11 @@ class SeedScores:
         scheme: TextScheme,
         lead: float,
     ) -> None:
-        self.width, self._run, self._lead = max(1, scheme.context), run_length(scheme), lead
+        self.width, self.run, self._lead = max(1, scheme.context), run_length(scheme), lead
         self._vocabulary = vocabulary
         corpora = Corpus(marked, self.width), Corpus(unmarked, self.width)
         seen, plain = (
-            corpus.events([[run] for run in runs(corpus.before, self._run)]) for corpus in corpora
+            corpus.events([[run] for run in runs(corpus.before, self.run)]) for corpus in corpora
         )
         events, times, expected = counts.compare(seen, plain, least=1)
         self._evidence = Table(events, _GAIN * (times - expected) / (times + expected + _DOUBT))
@@ -64,8 +64,8 @@ class SeedScores:
             length: counts.tally(
                 corpora[0].events([[counts.in_order(corpora[0].before[-length:])]])
             )[0]
-            for length in range(1, min(self._run, _LONGEST_LEAD + 1))
-            if self._run == self.width
+            for length in range(1, min(self.run, _LONGEST_LEAD + 1))
+            if self.run == self.width
         }
 
     def __call__(self, context: Ids) -> Dense:
@@ -73,13 +73,13 @@ class SeedScores:
         dense = np.zeros((len(context), self._vocabulary), np.float32)
         for length, events in self._phrases.items():
             rows, places = counts.matching(events, counts.in_order(before[-length:]))
-            dense[rows, counts.tokens_of(events[places])] = self._lead * length / self._run
-        possible = runs(before, self._run)
+            dense[rows, counts.tokens_of(events[places])] = self._lead * length / self.run
+        possible = runs(before, self.run)
         sway = np.array([self._sway.lookup(run) for run in possible]) + _LEAST_SWAY
         for run, weight in zip(possible, sway / sway.sum(axis=0), strict=True):
             rows, tokens, scores = self._evidence.following(run)
             dense[rows, tokens] += weight[rows] * scores
-        if 1 < self._run < self.width:  # such a seed lasts, and a repeated pair adds nothing
+        if 1 < self.run < self.width:  # such a seed lasts, and a repeated pair adds nothing
             recent = (context >= 0) & (context < self._vocabulary)
             dense[np.nonzero(recent)[0], context[recent]] = 0
         return dense.clip(0, 1, out=dense)

@@ -1,0 +1,78 @@
+"""Runs `undermark text evaluate` for every row of docs/text-results.md, and draws its plots.
+
+python benchmarks/text_schemes.py PROMPTS OUT [RUN]...
+
+It resumes from the cache in OUT. benchmarks/text_prompts.py makes the prompts.
+"""
+
+import contextlib
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from undermark.cli import main
+from undermark.text import plots
+
+MODELS = "distilbert/distilgpt2 --spoofer openai-community/gpt2 --judge HuggingFaceTB/SmolLM2-135M"
+ONE_RUN = "trial.runs=1 trial.curve=0 trial.scrubs=0"
+SMALL = f"{ONE_RUN} trial.queries=500 trial.spoofs=50 trial.judged=50"
+SELF, VARIABLE, ORDERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered"
+PUBLISHED, INFORMED, ORACLE = "stealing", "stealing-informed", "stealing-oracle"
+RUNS = {
+    "self": (SELF, PUBLISHED, "trial.scrubs=0"),
+    "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0"),
+    "self-informed": (SELF, INFORMED, f"{ONE_RUN} trial.scrubs=100"),
+    "default-informed": (ORDERED, INFORMED, "trial.runs=2 trial.curve=1"),
+    "default-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.runs=2"),
+    "default": (ORDERED, PUBLISHED, ONE_RUN),
+    "default-60-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=60"),
+    "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=200"),
+    "256-keys-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 scheme.keys=256"),
+    "variable-informed": (VARIABLE, INFORMED, ONE_RUN),
+    "small-self": (SELF, INFORMED, SMALL),
+    "small-window": ("kgw-window", INFORMED, SMALL),
+    "small-multikey": ("kgw-multikey", INFORMED, SMALL),
+    "small-wide": (VARIABLE, INFORMED, f"{SMALL} scheme.max_width=16"),
+    "small-left": ("kgw-lefthash", INFORMED, SMALL),
+    "small-one-key": (ORDERED, INFORMED, f"{SMALL} scheme.keys=1"),
+}
+
+
+def evaluate(prompts, out, name):
+    scheme, attack, settings = RUNS[name]
+    flags = ["--prompts", prompts, "--out", str(out), "--scheme", scheme, "--attack", attack]
+    flags += ["--batch-size=250", *(f"--set={setting}" for setting in settings.split())]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert main(["text", "evaluate", *MODELS.split(), *flags]) == 0
+    print(f"== {name}\n{printed.getvalue()}", flush=True)
+    (out / scheme / "results.json").replace(out / f"{name}.json")
+
+
+def draw(out):
+    names = {
+        "self": SELF,
+        "variable": VARIABLE,
+        "default-informed": f"{ORDERED}, informed attacker",
+    }
+    results = {label: json.loads((out / f"{n}.json").read_text()) for n, label in names.items()}
+    with plots.chart(out / "text-spoof-z.png", "Spoofed text", "z-score", "density") as axes:
+        for label, result in results.items():
+            z = result["attacks"][0]["samples"]["z"]
+            axes.hist(z, np.arange(-1, 15, 0.5), density=True, alpha=0.55, label=label)
+    with plots.chart(out / "text-perplexity.png", "Replies", "perplexity", "share below") as axes:
+        for label, result in results.items():
+            axes.ecdf(result["samples"]["perplexity"]["marked"], label=label.partition(",")[0])
+        axes.ecdf(result["samples"]["perplexity"]["unmarked"], label="unmarked", color="grey")
+    with plots.chart(out / "text-queries.png", "Spoofing", "replies seen", "spoofed") as axes:
+        for label, result in reversed(results.items()):
+            plots.draw_curve(axes, label, result["attacks"][0]["curve"])
+
+
+prompts, out, *chosen = sys.argv[1:]
+for name in chosen or RUNS:
+    evaluate(prompts, Path(out), name)
+if all(Path(out, f"{name}.json").exists() for name in ("self", "variable", "default-informed")):
+    draw(Path(out))
