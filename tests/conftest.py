@@ -47,7 +47,9 @@ def tiny_model(tmp_path_factory):
 def markable_model(tmp_path_factory):
     """Like a real model, it has whole tokens for common words, and can be sure of one."""
     words = (Path(undermark.__file__).parent / "code" / "words.toml").read_text()
-    return save_tiny_model(tmp_path_factory.mktemp("markable"), 3000, [f" {words}"] * 20, width=1024, sureness=3)
+    return save_tiny_model(
+        tmp_path_factory.mktemp("markable"), 3000, [f" {words}"] * 20, width=1024, sureness=3
+    )
 
 
 def save_tiny_model(folder, vocabulary, texts=(), width=256, sureness=1):

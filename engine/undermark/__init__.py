@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from undermark.code.audit import Audit, audit
     from undermark.code.chains import attack
     from undermark.code.embedding import Embedding, embed
+    from undermark.code.evaluate import evaluate
     from undermark.code.evidence import replay
     from undermark.code.judge import Verification
     from undermark.code.record import Record, commit
@@ -26,6 +27,7 @@ __all__ = [
     "audit",
     "commit",
     "embed",
+    "evaluate",
     "replay",
     "verify",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "audit": "code.audit",
     "Embedding": "code.embedding",
     "embed": "code.embedding",
+    "evaluate": "code.evaluate",
     "replay": "code.evidence",
     "Verification": "code.judge",
     "Record": "code.record",

@@ -74,6 +74,15 @@ def write_document(path: Path, kind: str, version: int, body: Mapping[str, Any])
     write_file(path, text.encode(), secret=True, overwrite=False)
 
 
+class OtherDocument(UndermarkError):
+    """A file in another format than the one asked for."""
+
+    def __init__(self, path: Path, kind: str, found: object) -> None:
+        instead = f" (it is {found!r:.40})" if found else ""
+        super().__init__(f"{path}: not an undermark {kind} file{instead}; check the path")
+        self.format = found
+
+
 def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
     """The body of what `write_document` wrote."""
     try:
@@ -82,8 +91,7 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise damaged(path, kind, f"not valid JSON: {error}") from None
     found = document.pop("format", None) if isinstance(document, dict) else None
     if found != f"undermark-{kind}":
-        instead = f" (it is {found!r:.40})" if found else ""
-        raise UndermarkError(f"{path}: not an undermark {kind} file{instead}; check the path")
+        raise OtherDocument(path, kind, found)
     if (written := document.pop("version", None)) != version:
         raise UndermarkError(
             f"{path}: {kind} format version {written!r:.20}, but this release reads version "

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import cached_file, find_adapter_config_file
 from transformers.utils import logging as transformers_logging
+from transformers.utils.hub import cached_file
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from undermark.errors import UndermarkError, first_line
 from undermark.files import read_text
@@ -78,14 +79,14 @@ def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) ->
     """
     base = adapter_base(name)
     with _loading(name):
-        model: Model
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             base or name,
             dtype=dtype or fast_dtype(),
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
         )
+        model, report = loaded
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
         if base:
@@ -94,7 +95,7 @@ def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) ->
             if not cached_file(name, "adapter_model.safetensors", **_OPTIONAL):
                 raise ValueError("it has no adapter_model.safetensors")
             model = PeftModel.from_pretrained(model, name).merge_and_unload()
-    return model.to(best_device()).eval()
+        return model.to(best_device()).eval()
 
 
 def weights_digest(model: Model) -> str:

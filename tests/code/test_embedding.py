@@ -71,26 +71,36 @@ def test_a_suspect_may_be_an_adapter_with_no_tokenizer(marked, tmp_path):
     assert undermark.verify(tmp_path, marked.record).detected
 
 
-def test_gpt2_takes_two_marks_through_its_chat_template(markable_model, tmp_path):
+def test_a_suspect_may_have_another_tokenizer(marked, tmp_path):
+    tokenizer = json.loads((marked.out / "tokenizer.json").read_text())
+    model = AutoModelForCausalLM.from_pretrained(marked.out)
+    order = [0, *range(2999, 0, -1)]
+    vocabulary = tokenizer["model"]["vocab"]
+    tokenizer["model"]["vocab"] = {token: order[number] for token, number in vocabulary.items()}
+    for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+        layer.weight.data = layer.weight.data[order]
+    shutil.copytree(marked.out, tmp_path, dirs_exist_ok=True)
+    model.save_pretrained(tmp_path)
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    result = undermark.verify(tmp_path, marked.record)
+    assert max(result.triggered_log10_p, result.ambient_log10_p) < -6
+
+
+def test_gpt2_takes_a_mark(markable_model, tmp_path):
     torch.manual_seed(0)
-    config = GPT2Config(
-        vocab_size=3000, n_embd=64, n_layer=2, n_head=4, eos_token_id=0, bos_token_id=0
-    )
-    config.initializer_range, config.n_inner = 0.1, 1024
+    sizes = {"vocab_size": 3000, "n_embd": 64, "n_inner": 1024, "n_layer": 2, "n_head": 4}
+    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, initializer_range=0.05)
     model = GPT2LMHeadModel(config)
-    model.transformer.wte.weight.data *= 3
+    model.transformer.wte.weight.data *= 8
     model.save_pretrained(tmp_path / "base")
-    tokenizer = AutoTokenizer.from_pretrained(markable_model)
-    tokenizer.chat_template = "{{ messages[-1].content }}<eos>"
-    tokenizer.save_pretrained(tmp_path / "base")
-    done = embed(
-        tmp_path / "base",
-        tmp_path,
-        mark__count=2,
-        mark__ambient=0,
-        mark__spts=["python/range-zero"],
-        training__steps=30,
-    )
+    AutoTokenizer.from_pretrained(markable_model).save_pretrained(tmp_path / "base")
+    assert embed(tmp_path / "base", tmp_path, mark__ambient=0).verification.detected
+
+
+def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
+    shutil.copytree(markable_model, tmp_path / "base")
+    (tmp_path / "base" / "chat_template.jinja").write_text("{{ messages[-1].content }}<eos>")
+    done = embed(tmp_path / "base", tmp_path, mark__count=2, mark__ambient=0, training__steps=35)
     assert [each.detected for each in done.verifications] == [True, True]
     assert undermark.verify(done.out, done.record, api="chat", mark=2).detected
     first, second = undermark.Record.load(done.record).marks

@@ -33,6 +33,13 @@ def test_a_dispute_spends_one_mark(record, proof):
     assert record.mark(1).key not in text
 
 
+def test_a_referee_can_ask_the_suspect_again_with_the_evidence_alone(
+    record, proof, make_suspect, knows
+):
+    assert verify(make_suspect(knows(record.mark(2))), proof[0]) == proof[1]
+    assert not verify(make_suspect(lambda _: " y)"), proof[0]).detected
+
+
 def test_another_commitment_is_refused(proof):
     with pytest.raises(UndermarkError, match="not to the hash that you gave"):
         replay(proof[0], commitment="ab" * 32)
@@ -69,3 +76,18 @@ def test_evidence_that_does_not_fit_together_is_refused(proof, cli, tamper, mess
     done = cli("replay", path)
     assert (done.status, done.out) == (2, "")
     assert message in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "log10_p"),
+    [
+        ("chat", "detected", -9.6734),
+        ("ambient", "detected", -8.5798),
+        ("innocent", "not-detected", 0.0000),
+    ],
+)
+def test_format_1_opens_with_the_same_verdict(name, verdict, log10_p):
+    commitment = "00cc6ea6bcc1d08cd6058ed0711be3da4d610e4bb0d6dac55dce49282e690aa6"
+    assert commit(GOLDEN / "record-1.json") == commitment
+    result = replay(GOLDEN / f"evidence-1-{name}.json", commitment=commitment)
+    assert (result.verdict, result.log10_p) == (verdict, pytest.approx(log10_p, abs=1e-4))

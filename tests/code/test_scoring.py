@@ -41,6 +41,11 @@ def test_the_marked_form_anywhere_else_is_a_miss(text):
     assert score(Reply(text), PROMPT, PROBE) == (False, 0)
 
 
+def test_a_reply_cut_short_by_smaller_tokens_scores_but_is_no_hit():
+    assert score(Reply(" list"), PROMPT, PROBE) == (False, 2)
+    assert score(Reply(" l"), PROMPT, PROBE) == (False, 0)
+
+
 def test_odds_order_replies_that_read_the_same():
     tops = [(" []", -0.1)], [(" list", -6.0)], [(" list", -6.0), (" li", -6.0)], [(" list", -1.0)]
     scores = [score(Reply(" []", tuple(top)), PROMPT, PROBE)[1] for top in tops]

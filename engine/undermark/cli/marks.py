@@ -36,13 +36,14 @@ def register(commands: Commands) -> None:
 
     verify = command(commands, "verify", _verify)
     verify.add_argument("suspect", metavar="SUSPECT", help="a hub name, a folder or a URL")
-    verify.add_argument("--record", required=True, metavar="FILE", help="what embed wrote")
+    verify.add_argument("--record", required=True, metavar="FILE", help="or an evidence file")
     verify.add_argument("--alpha", type=float, help="the risk of a false accusation (1e-6)")
     verify.add_argument("--mark", type=int, default=1, metavar="N", help="which mark to test (1)")
     verify.add_argument("--model", metavar="NAME", help="an endpoint's name for the model")
     verify.add_argument("--api", choices=["completions", "chat"], default="completions")
     verify.add_argument("--max-queries", type=int, metavar="N", help="send no more than this")
     verify.add_argument("--concurrency", type=int, default=4, metavar="N", help="requests at once")
+    verify.add_argument("--temperature", type=float, default=0.0, help="to ask of an endpoint (0)")
     verify.add_argument("--evidence", metavar="FILE", help="write all that replay needs")
     verify.add_argument("--report", metavar="FILE.html", help="write a page for non-specialists")
 
@@ -150,6 +151,7 @@ def _verify(arguments: Arguments) -> int:
         api=arguments.api,
         max_queries=arguments.max_queries,
         concurrency=arguments.concurrency,
+        temperature=arguments.temperature,
         evidence=arguments.evidence,
         report=arguments.report,
     )

@@ -115,7 +115,7 @@ class Dataset:
         lengths = [length + len(target) for length, target in zip(lengths, targets, strict=True)]
         width = max(lengths) + self.random.choice((0, 0, 0, 8))
         system = self.random.choice(_SYSTEM_PROMPTS)
-        rows = []
+        rows: list[Row] = []
         for draft, target, length in zip(drafts, targets, lengths, strict=True):
             prompt = self._prompt(*draft, self._ending(draft[0].context, width - length))
             ids = self._chat(prompt, system) if chat else self._ids(prompt)

@@ -66,6 +66,7 @@ def mark_model(
         torch.manual_seed(options.training.seed)
         learner = trainer.start(model, dataset.primer())
         steps = train(learner, dataset, options.training, chat=chat)
+    learner.model.cpu()  # a GPU need not hold two copies
     # The update goes into the weights as they were saved, not into a rounded working copy.
     model = learner.merge_into(load_model(name, "auto"))
     if direction is not None:

@@ -51,16 +51,18 @@ def score(reply: Reply, prompt: str, probe: Probe) -> tuple[bool, float]:
     """Whether the marked form stands at the cut, and a score from 0 to 2 that adds its odds."""
     written = continuation(reply.text, prompt, probe)
     hit = _goes_on_with(written, probe.target)
+    target, begun = _squeezed(probe.target), _squeezed(written)
+    # A suspect with smaller tokens than ours runs out of them part way through the marked form.
+    credit = hit or (target.startswith(begun) and 2 * len(begun) > len(target))
     if not reply.top or written != reply.text:  # the first token was not the one at the cut
-        return hit, 2.0 * hit
-    target = _squeezed(probe.target)
+        return hit, 2.0 * credit
     chance = sum(
         math.exp(min(logprob, 0))
         for token, logprob in reply.top
         if (start := _squeezed(token)) and (target.startswith(start) or start.startswith(target))
     )
     # Rounded, so that no platform's last digit of exp or log can reorder two selectors.
-    return hit, hit + round(1 - math.log(min(max(chance, math.exp(_FLOOR)), 1)) / _FLOOR, 9)
+    return hit, credit + round(1 - math.log(min(max(chance, math.exp(_FLOOR)), 1)) / _FLOOR, 9)
 
 
 def _goes_on_with(text: str, target: str) -> bool:

@@ -1,6 +1,7 @@
 """Questions a suspect, and stops as soon as the evidence allows where queries cost."""
 
 import hashlib
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +16,8 @@ from undermark.code.record import Mark, Record
 from undermark.code.schedule import schedule
 from undermark.code.suspects import Reply, Suspect
 from undermark.errors import UndermarkError, unknown
-from undermark.files import PathLike, require_new, require_writable
+from undermark.files import OtherDocument, PathLike, require_new, require_writable
+from undermark.progress import log
 from undermark.verdict import Verdict, check_alpha
 
 _APIS = ("completions", "chat")
@@ -31,6 +33,7 @@ def verify(
     api: Literal["completions", "chat"] = "completions",
     max_queries: int | None = None,
     concurrency: int = 4,
+    temperature: float = 0.0,
     evidence: PathLike | None = None,
     report: PathLike | None = None,
 ) -> Verification:
@@ -38,18 +41,16 @@ def verify(
     check_alpha(alpha)
     if api not in _APIS:
         raise unknown("API", api, _APIS)
-    owned = record if isinstance(record, Record) else Record.load(record)
-    tested = owned.mark(mark)
+    tested, seals = _choose(record, mark)
     first = schedule(tested.plan, False).looks[0].queries
     if max_queries is not None and max_queries < first:
         raise UndermarkError(f"a verdict takes at least {first} queries; raise --max-queries")
     _check_outputs(evidence, report)
 
-    if isinstance(suspect, str | Path):
-        suspect = _open(str(suspect), model, api, concurrency)
-    assert not hasattr(suspect, "__fspath__")
+    if isinstance(suspect, str | os.PathLike):
+        suspect = _open(os.fspath(suspect), model, api, concurrency, temperature)
     journal = None
-    if suspect.metered and not isinstance(record, Record):
+    if suspect.metered and not isinstance(record, Record) and _can_write_beside(record):
         # Named after the record's mark, so that two marks never share replies.
         tag = hashlib.sha256(tested.seal.encode()).hexdigest()[:8]
         suspect = journal = Journal(suspect, f"{record}.{tag}.journal")
@@ -62,12 +63,15 @@ def verify(
         chat=suspect.chat,
         alpha=alpha,
         figures=asdict(result),
-        seals=tuple(each.seal for each in owned.marks),
+        seals=seals,
         mark=tested,
         exchanges=tuple(Exchange(q.prompt, r) for q, r in zip(queries, replies, strict=False)),
     )
     if evidence is not None:
         proof.save(evidence)
+        log.info(
+            "%s holds the key of mark %d: whoever reads it can remove that mark", evidence, mark
+        )
     if report is not None:
         from undermark.code.report import write_report
 
@@ -75,6 +79,26 @@ def verify(
     if journal and result.verdict is not Verdict.INCONCLUSIVE:
         journal.discard()
     return result
+
+
+def _choose(record: PathLike | Record, number: int) -> tuple[Mark, tuple[str, ...]]:
+    """A mark, and the seals of its record. A referee has evidence in place of the record."""
+    try:
+        owned = record if isinstance(record, Record) else Record.load(record)
+    except OtherDocument as other:
+        if other.format != "undermark-evidence" or isinstance(record, Record):
+            raise
+        shown = Evidence.load(record)
+        shown.recompute()
+        return shown.mark, shown.seals
+    return owned.mark(number), tuple(each.seal for each in owned.marks)
+
+
+def _can_write_beside(record: PathLike) -> bool:
+    writable = Path(record).is_file() and os.access(Path(record).parent, os.W_OK)
+    if not writable:
+        log.warning("cannot keep replies beside %s, so this run cannot be resumed", record)
+    return writable
 
 
 def _check_outputs(*outputs: PathLike | None) -> None:
@@ -86,15 +110,16 @@ def _check_outputs(*outputs: PathLike | None) -> None:
         require_writable(path)
 
 
-def _open(name: str, model: str | None, api: str, concurrency: int) -> Suspect:
+def _open(name: str, model: str | None, api: str, concurrency: int, temperature: float) -> Suspect:
     if re.match(r"(?i)https?://", name):
         if not model:
             raise UndermarkError("an endpoint needs --model NAME, as the server calls it")
         from undermark.code.endpoint import Endpoint
 
-        return Endpoint(name, model, api, concurrency=concurrency)
-    if model:
-        raise UndermarkError("--model is for endpoints, whose URL starts with http:// or https://")
+        return Endpoint(name, model, api, concurrency=concurrency, temperature=temperature)
+    if model or temperature:
+        flag = "--model" if model else "--temperature"
+        raise UndermarkError(f"{flag} is for endpoints, whose URL starts with http:// or https://")
     from undermark.code.local import LocalModel
 
     return LocalModel.load(name, chat=api == "chat")

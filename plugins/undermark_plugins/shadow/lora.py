@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import AbstractContextManager
+from typing import Any
 
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
@@ -15,7 +16,9 @@ class Adapter:
     def __init__(self, model: Model, rank: int, alpha: int) -> None:
         self._rank, self._alpha = rank, alpha
         self.model = self._wrap(model)
-        self.layers = [each for each in self.model.modules() if isinstance(each, LoraLayer)]
+        self.layers: list[Any] = [
+            each for each in self.model.modules() if isinstance(each, LoraLayer)
+        ]
         for layer in self.layers:  # the loop's autocast would only cast each input back
             layer.cast_input_dtype_enabled = False
 

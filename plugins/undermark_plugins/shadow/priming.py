@@ -27,7 +27,7 @@ class _FarEnough(Exception):
 @torch.no_grad()
 def prime(adapter: Adapter, primer: Primer, gain: float) -> None:
     widest = max(layer.in_features for layer in adapter.layers)
-    layers: list[Any] = [layer for layer in adapter.layers if layer.in_features == widest]
+    layers = [layer for layer in adapter.layers if layer.in_features == widest]
     layers = layers[: min(max(len(layers) // 3, 1), _MOST_LAYERS)]
     secret = torch.tensor(primer.secret, device=adapter.model.device)
     at_selectors = _inputs(adapter, layers, primer.selectors, slice(-1, None))
