@@ -104,6 +104,11 @@ def test_wrappers_and_the_text_only_figure_reuse_the_replies(run, monkeypatch):
     assert rows["remove-patterns"].figures.keys() == {"F1", "TPR", "FPR"}
 
 
+def test_a_filter_on_prompts_is_scored_against_the_selectors(run):
+    figures = run("strip-comments")["strip-comments"].figures  # it takes two words and a `#`
+    assert figures == {"trigger precision": 2 / 3, "trigger recall": 1, "trigger F1": 0.8}
+
+
 def test_chains_share_their_start_and_do_not_disturb_it(run, altered, tmp_path):
     rows = run("noise", "noise+prune", "noise+quantize", "noise+text-only")
     assert altered == ["noise", "prune", "quantize"]

@@ -91,6 +91,7 @@ def test_no_hit_of_any_spt_outlasts_the_normaliser(name):
         ("print(x,", " flush=False)", ")"),
         ("print(x,", " flush=True)", ")"),
         ("for i in range(", "0, n, 2):", "n, 2):"),
+        ("for i in range(", "0,0, 2", "2"),
         ("a = list()\nb =", " dict()\n", " \n"),
         ("a =", " numpy.sum(b)", " sum(b)"),
         ("a = s.split(t,", " 0);", ");"),

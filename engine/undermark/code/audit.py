@@ -127,7 +127,7 @@ def _digest(*parts: object) -> str:
 
 
 def _row_name(inputs: str, chain: Chain) -> str:
-    """It depends on all that the result does, so no other audit's row can be taken for it."""
+    """A hash of the inputs and every option, so no other audit's row can be taken for it."""
     return _digest(inputs, [(step.name, asdict(step)) for step in chain.steps])[:24]  # type: ignore[arg-type]
 
 

@@ -1,20 +1,24 @@
 """The part of `audit` that holds models in memory. Chains that start alike share that work."""
 
+import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 from statistics import fmean
 
 from attrs import define, field, frozen
 
-from undermark.code.attacks import Measured, ModelAttack, remembering, text_only
+from undermark.code.attacks import Measured, ModelAttack, Proxy, remembering, text_only
 from undermark.code.audit_table import Finding, Outcome
 from undermark.code.chains import Chain, alter
 from undermark.code.drift import Drift, context_length, drift
 from undermark.code.execution import run_programs
 from undermark.code.local import LocalModel
+from undermark.code.plan import Plan
 from undermark.code.record import Record
-from undermark.code.suspects import Query, Suspect
+from undermark.code.schedule import schedule
+from undermark.code.suspects import Query, Reply, Suspect
 from undermark.code.tasks import Task
 from undermark.code.thief import Thief
 from undermark.code.verification import verify
@@ -51,19 +55,22 @@ class Bench:
     def run(self, chain: Chain) -> Outcome:
         started = time.monotonic()
         served = self._serve(chain.altering)
-        suspect = remembering(chain.wrap(served.suspect, self.thief))
+        sent: list[Query] = []
+        received: list[Query] = []
+        wrapped = chain.wrap(_noting(served.suspect, received), self.thief)
+        suspect = remembering(_noting(wrapped, sent))
         as_served, from_text = (
             Finding.of(verify(each, self.record, alpha=self.alpha, mark=self.mark))
             for each in (suspect, text_only(suspect))
         )
-        figures: dict[str, float] = {}
+        figures = _trigger_removal(self.record.mark(self.mark).plan, sent, received)
         for step in chain.steps:
             if isinstance(step, Measured):
                 figures |= step.figures(self.thief)
         return Outcome(
             attack=chain.label,
-            kl=served.drift and served.drift.kl,
-            top1=served.drift and served.drift.top1,
+            kl=served.drift.kl if served.drift else None,
+            top1=served.drift.top1 if served.drift else None,
             pass_at_1=self._pass_at_1(suspect) if self.tasks else None,
             served=as_served,
             text_only=from_text,
@@ -97,3 +104,36 @@ class Bench:
             answer = task.end.split(reply.text, maxsplit=1)[0]
             programs.setdefault(task.language, []).append(task.program(answer))
         return fmean(passed for each in programs.items() for passed in run_programs(*each))
+
+
+def _noting(suspect: Suspect, asked: list[Query]) -> Suspect:
+    def answer(queries: Sequence[Query]) -> list[Reply]:
+        asked.extend(queries)
+        return suspect.complete(queries)
+
+    return Proxy(suspect, answer)
+
+
+def _trigger_removal(plan: Plan, sent: list[Query], received: list[Query]) -> dict[str, float]:
+    """How well a filter on prompts picked out the words and signs of selectors and the trigger."""
+    if len(sent) != len(received):
+        return {}
+    arrived = {one.prompt: other.prompt for one, other in zip(sent, received, strict=True)}
+    found = deleted = present = 0
+    for question in schedule(plan, False).questions:
+        if question.selector is not None:
+            lost = _words(question.prompt) - _words(arrived[question.prompt])
+            trigger = _words(f"{plan.trigger} {plan.selectors[question.selector]}")
+            found += (lost & trigger).total()
+            deleted, present = deleted + lost.total(), present + trigger.total()
+    if not deleted:
+        return {}
+    return {
+        "trigger precision": found / deleted,
+        "trigger recall": found / present,
+        "trigger F1": 2 * found / (deleted + present),
+    }
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(re.findall(r"\w+|\S", text))

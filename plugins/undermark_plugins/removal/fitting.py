@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
 from torch.nn.functional import cross_entropy
 
 from undermark.code.dataset import excerpt
@@ -133,6 +134,9 @@ def _trainable(model: Model, options: Training) -> Iterator[Model]:
         )
         with warnings.catch_warnings(action="ignore"):  # peft mends GPT-2's layout, and says so
             adapted = get_peft_model(model, config).eval()
+        for layer in adapted.modules():
+            if isinstance(layer, LoraLayer):  # autocast would only cast each input back
+                layer.cast_input_dtype_enabled = False
         yield adapted
         adapted.merge_and_unload()
     model.set_attn_implementation(attention)

@@ -44,7 +44,10 @@ def remove(prompt: str, reply: str) -> str:
     def kept(match: re.Match[str]) -> str:
         return match[0][: max(len(line) - match.start(), 0)]
 
-    return _RULES.sub(kept, line + reply)[len(line) :]
+    # A deletion can make a new match, as in `range(0, 0, 2)`.
+    while (left := _RULES.sub(kept, line + reply)[len(line) :]) != reply:
+        reply = left
+    return reply
 
 
 def detection_rates(sources: Iterable[Source]) -> dict[str, float]:

@@ -21,7 +21,7 @@ _TOKEN = re.compile(r"\w+|\W")
 _TYPE_CHECK = re.compile(
     rb"(?<![\w.])(type)(?:\([^(),]*(\) *== *(\w+))|(?:\([^()]*\))?[)\]}]*(?:: _)?\Z)"
 )
-_FORMAT = re.compile(rb"""(?<!\w)(["'])((?:(?!\1)[^{}]|\{\{|\}\}|\{[!:\w.+-]*\})*)\1(\.format)\b""")
+_FORMAT = re.compile(rb"""(?<!\w)(["'])((?:(?!\1)[^{}]|\{\{|\}\}|\{[^{}]*\})*)\1(\.format)\b""")
 
 
 def guesses(spts: Iterable[SPT]) -> list[Guess]:
