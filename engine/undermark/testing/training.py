@@ -1,0 +1,130 @@
+"""Checks for the components that `embed` hands a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+from undermark.code.source import Source
+from undermark.files import PathLike
+from undermark.registry import LANGUAGES, SPTS, TRAINERS, TRIGGERS, configure
+from undermark.testing.components import configured, report
+from undermark.testing.tiny import behaviour, model_name
+
+if TYPE_CHECKING:
+    from undermark.code.dataset import Primer
+    from undermark.code.probes import Side
+    from undermark.code.training import Learner, ShadowTrainer, TriggerOptimizer
+    from undermark.models import Model
+
+_BRIEFLY = {
+    "mark.selectors": 32,
+    "mark.secret": 16,
+    "training.steps": 4,
+    "training.passes": 1,
+    "training.learning_rate": 0.01,
+    "training.plain_tokens": 16,
+}
+_FUNCTION = """\
+def step_%d(items):
+    found = []
+    seen = {}
+    for index in range(%d):
+        print(items[index])
+    return found, seen
+"""
+_ROUNDING = 0.15
+"""Models count as one if they differ by less than this share of what training changed."""
+
+
+def check_trigger_optimizer(
+    optimizer: TriggerOptimizer | type[TriggerOptimizer] | str, model: PathLike | None = None
+) -> None:
+    """Check that an optimizer gives text, and leaves the model as it found it."""
+    checked = configured(TRIGGERS, optimizer)
+    report(checked.name, _optimizer_faults(checked, model_name(model)))
+
+
+def _optimizer_faults(optimizer: TriggerOptimizer, name: str) -> Iterator[str]:
+    from undermark.code.dataset import fit_to_tokens
+    from undermark.models import load_model, load_tokenizer, weights_digest
+
+    model, tokenizer = load_model(name), load_tokenizer(name)
+    cuts = [fit_to_tokens(cut, tokenizer) for each in _sides()[0].cuts.values() for cut in each]
+    digest, before, tokens = weights_digest(model), behaviour(model), len(tokenizer)
+    trigger: object = optimizer.choose(model, tokenizer, cuts)
+    if not isinstance(trigger, str):
+        yield f"choose must give a string, not {trigger!r:.40}"
+    if weights_digest(model) != digest or model.training or not behaviour(model).equal(before):
+        yield "it changes the model; leave its weights, hooks and mode as they were"
+    if any(each.grad is not None for each in model.parameters()):
+        yield "it leaves gradients in the model, which training would take for its own"
+    if len(tokenizer) != tokens:
+        yield "it adds tokens, which a suspect would not have"
+
+
+def check_shadow_trainer(
+    trainer: ShadowTrainer | type[ShadowTrainer] | str, model: PathLike | None = None
+) -> None:
+    """Check, over a few steps of `embed`, that a trainer learns, can look back, and merges."""
+    from undermark.code.marking import mark_model
+    from undermark.code.settings import load_settings
+
+    checked, options = configured(TRAINERS, trainer), load_settings(settings=_BRIEFLY)
+    optimizer = configure(TRIGGERS, options.trigger, "trigger")
+    watched: Any = _Watched(checked)
+    mark_model(model_name(model), *_sides(), options, optimizer, watched)
+
+
+class _Watched:
+    """Stands in for a trainer and then for its learner, to check both where `embed` calls them."""
+
+    def __init__(self, trainer: ShadowTrainer) -> None:
+        self._trainer = trainer
+
+    def start(self, model: Model, primer: Primer) -> _Watched:
+        self._before = behaviour(model)
+        self._learner: Learner = self._trainer.start(model, primer)
+        self._trainable = self._flags()
+        if not any(self._trainable):
+            report(self._trainer.name, ["no parameter of its model requires gradients"])
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._learner, name)
+
+    def _flags(self) -> list[bool]:
+        return [each.requires_grad for each in self._learner.model.parameters()]
+
+    def merge_into(self, original: Model) -> Model:
+        learner, faults, layout = self._learner, [], _layout(original)
+        trained, flags = behaviour(learner.model), self._flags()
+        change = (trained - self._before).norm()
+        with learner.unmarked():
+            unmarked = behaviour(learner.model)
+        if not change > 0:
+            faults.append("after training, and outside unmarked(), the model is as it was")
+        if (unmarked - self._before).norm() > _ROUNDING * change:
+            faults.append("within unmarked(), the model is not as it was before training")
+        if flags != self._trainable:
+            faults.append("unmarked() changes which parameters require gradients")
+        merged = learner.merge_into(original)
+        if _layout(merged) != layout:
+            faults.append("merge_into must give a plain model, with the original's class and types")
+        elif change > 0 and (behaviour(merged) - trained).norm() > _ROUNDING * change:
+            faults.append("the merged model does not behave as the trained one")
+        report(self._trainer.name, faults)
+        return merged
+
+
+def _layout(model: Model) -> object:
+    return type(model), {name: (x.shape, x.dtype) for name, x in model.state_dict().items()}
+
+
+def _sides() -> tuple[Side, Side]:
+    from undermark.code.probes import gather
+
+    spts = [each for each in SPTS.all().values() if each.default and each.language == "python"]
+    sources = (Source((_FUNCTION % (n, n)).encode(), LANGUAGES.get("python")) for n in range(64))
+    return gather(sources, spts, None, Random(0), for_training=32, for_probes=8)

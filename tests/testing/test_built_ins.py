@@ -1,0 +1,49 @@
+import subprocess
+import sys
+
+import attrs
+import pytest
+
+from undermark import registry, testing
+from undermark.testing.plugins import CHECKS
+
+SHORT = {"tokens": 512}
+# The SPTs have their own tests, and `overwrite` is a whole run of embed, which has its own.
+CASES = [
+    pytest.param(kind, name, id=name)
+    for kind in registry.KINDS
+    for name in kind.all()
+    if kind is not registry.SPTS and name != "overwrite"
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_each_built_in_conforms(kind, name):
+    component = kind.get(name)
+    if kind is registry.ATTACKS and "epochs" in attrs.fields_dict(component):
+        component = component(**SHORT)
+    CHECKS[kind](component)
+
+
+@pytest.mark.parametrize(
+    ("spt", "sample"),
+    [
+        ("java/split-zero", "class A {\n    int f(int a) {\n        return a;\n    }\n}\n"),
+        ("javascript/stringify-null", "function f(a) {\n  return a;\n}\n"),
+    ],
+)
+def test_dead_code_conforms_in_other_languages(spt, sample):
+    testing.check_augmenter("dead-code", spt, sample)
+
+
+def test_a_distribution_that_provides_nothing_fails():
+    with pytest.raises(AssertionError, match="not-installed provides nothing"):
+        testing.check_plugin("not-installed")
+
+
+def test_checking_an_spt_imports_no_numerical_library():
+    code = (
+        "import sys, undermark.testing as t; t.check_spt('python/range-zero'); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"torch", "numpy"}.isdisjoint(modules)
