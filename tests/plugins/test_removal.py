@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from transformers import GPT2Config, GPT2LMHeadModel
 
+import undermark
 from undermark import UndermarkError
 from undermark.code.chains import alter, parse_chains
 from undermark.code.drift import drift
 from undermark.code.thief import Thief
-from undermark.models import load_model
+from undermark.models import load_model, load_tokenizer
 from undermark_plugins.removal import fitting, onion
 
 STDLIB = Path(os.__file__).parent
@@ -123,8 +125,6 @@ def test_rows_hold_exactly_the_tokens_that_were_asked_for(victim, thief):
 
 
 def test_overwriting_embeds_a_mark_with_the_thiefs_own_options(victim, thief, monkeypatch):
-    import undermark
-
     def embed(model, corpus, out, record, **options):
         assert not changed(load_model(str(model), "auto"), victim)
         assert (options["preset"], options["settings"]) == ("hardened", {"mark.spts": ("a", "b")})
@@ -153,3 +153,17 @@ def test_onion_deletes_an_outlier_and_no_more_tokens_than_it_may(victim, thief):
     plain = "    def __init__(self):\n        return self"
     prompts = [plain.replace("return", "return\x07"), "x", ""]
     assert onion.without_outliers(victim, thief.tokenizer, 1, 4, prompts) == [plain, "x", ""]
+
+
+def test_gpt2_with_its_tied_layers_takes_a_chain(tiny_model, tmp_path):
+    config = GPT2Config(
+        vocab_size=600, n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0
+    )
+    base = GPT2LMHeadModel(config).eval()
+    base.save_pretrained(tmp_path / "base")
+    load_tokenizer(str(tiny_model)).save_pretrained(tmp_path / "base")
+    chain = "token-extraction:tokens=64+finetune:tokens=64,full=true+quantize+prune+reset-output"
+    folder, corpus = tmp_path / "base", STDLIB / "email"
+    undermark.attack(chain, folder, tmp_path / "out", base=folder, corpus=corpus)
+    moved = changed(load_model(str(tmp_path / "out"), "auto"), base)
+    assert base.state_dict().keys() - moved == {"lm_head.weight", "transformer.wte.weight"}

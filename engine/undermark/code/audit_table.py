@@ -104,9 +104,10 @@ def draw(outcomes: Sequence[Outcome], alpha: float, path: Path) -> None:
             axes.barh([row + 0.2 for row in rows], ambient, 0.4, label="ambient")
         axes.axvline(-math.log10(alpha), color="crimson", linestyle="--", label=f"α = {alpha:g}")
         axes.set_xscale("symlog", linthresh=10, linscale=1)
+        axes.set_xticks([0, 5, 10, 30, 100, 300, 1000])
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set(title=title, xlabel="−log₁₀ p")
-    strongest = max(served.get_xlim()[1], text.get_xlim()[1], 10)
+    strongest = max(served.dataLim.xmax, text.dataLim.xmax, 10) * 1.2
     for axes in (served, text):
         axes.set_xlim(0, strongest)
     cost.barh(rows, [row.kl or 0 for row in outcomes], 0.6, color="grey")
