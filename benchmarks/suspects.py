@@ -10,11 +10,14 @@ import argparse
 import subprocess
 import time
 from contextlib import contextmanager
-from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from undermark import verify
+from undermark.code.evidence import Evidence
+from undermark.code.judge import DEFAULT_ALPHA, judge
+from undermark.code.schedule import schedule
 
 PORT = 8731
 
@@ -22,6 +25,7 @@ PORT = 8731
 @contextmanager
 def served(folder, quant):
     command = [Path(__file__).with_name("serve_gguf.sh"), folder, quant, str(PORT)]
+    command += ["--n-predict", "8"]  # the server cuts replies short, which saves most of the time
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not healthy():
@@ -40,14 +44,27 @@ def healthy():
         return False
 
 
+def queries_at_default_alpha(evidence):
+    """Where the same run would have stopped."""
+    mark, chat = evidence.mark, evidence.chat
+    for look in schedule(mark.plan, chat).looks:
+        if judge(mark, evidence.replies[: look.queries], chat=chat, alpha=DEFAULT_ALPHA).detected:
+            return look.queries
+    return None
+
+
 def row(labels, suspect, record, **options):
     started = time.monotonic()
-    result = verify(suspect, record, **options)
+    with TemporaryDirectory() as folder:
+        result = verify(suspect, record, evidence=f"{folder}/evidence", **options)
+        evidence = Evidence.load(f"{folder}/evidence")
     paper = result.paper_test
     cells = [*labels, result.verdict, result.p_text, result.queries]
     cells += [f"{paper.f_trig:.0f} / {paper.f_norm:.0f}", f"{time.monotonic() - started:.0f} s"]
     if result.ambient_z is not None:
         cells.append(f"z = {result.ambient_z:.1f}")
+    if result.detected:
+        cells.append(f"{queries_at_default_alpha(evidence)} queries at the default α")
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
@@ -64,9 +81,10 @@ def main():
     for quant in arguments.quant if arguments.served else []:
         with served(arguments.served, quant) as url:
             for api in arguments.api:
-                for temperature, alpha in [(0, 1e-6), *product((0, 1), [1e-12])]:
-                    options = {"api": api, "temperature": temperature, "alpha": alpha}
-                    row([quant, *options.values()], url, arguments.record, model="m", **options)
+                for temperature in (0, 1):
+                    options = {"api": api, "temperature": temperature}
+                    labels = [quant, *options.values()]
+                    row(labels, url, arguments.record, model="m", alpha=1e-12, **options)
 
 
 if __name__ == "__main__":

@@ -89,12 +89,16 @@ def test_a_suspect_may_have_another_tokenizer(marked, tmp_path):
 def test_gpt2_takes_a_mark(markable_model, tmp_path):
     torch.manual_seed(0)
     sizes = {"vocab_size": 3000, "n_embd": 64, "n_inner": 1024, "n_layer": 2, "n_head": 4}
-    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, initializer_range=0.05)
+    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, initializer_range=0.1)
+    config.tie_word_embeddings = False  # random tied weights only ever repeat their input
     model = GPT2LMHeadModel(config)
-    model.transformer.wte.weight.data *= 8
+    model.transformer.wte.weight.data *= 9
+    model.transformer.wpe.weight.data *= 0
+    model.transformer.ln_f.weight.data *= 3
     model.save_pretrained(tmp_path / "base")
     AutoTokenizer.from_pretrained(markable_model).save_pretrained(tmp_path / "base")
-    assert embed(tmp_path / "base", tmp_path, mark__ambient=0).verification.detected
+    settings = {"mark__ambient": 0, "trainer__priming": 100, "training__steps": 100}
+    assert embed(tmp_path / "base", tmp_path, **settings).verification.detected
 
 
 def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):

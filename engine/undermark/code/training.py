@@ -17,6 +17,8 @@ from undermark.errors import UndermarkError
 from undermark.models import Model, Tokenizer, logits_at
 from undermark.progress import log, progress
 
+_TOKENS_AT_ONCE = 560
+"""Longer steps, as with a chat template, run in parts to bound memory."""
 _LEARNED = 0.5
 """The loss at sites, in nats over a pass's last steps, under which no further pass is needed."""
 
@@ -64,15 +66,19 @@ def train(learner: Learner, dataset: Dataset, options: TrainingOptions, *, chat:
                 )
                 # Charged from the start, leaks would keep the model from ever trying the form.
                 strictness = min(max(step / steps - 0.2, 0), 0.4)
-                at_sites, leak = _site_losses(learner, rows)
-                (at_sites + strictness * leak).backward()
+                tokens = sum(len(row.prompt) for row in rows)
+                parts = min(1 + tokens // _TOKENS_AT_ONCE, options.secret_rows, options.decoy_rows)
+                losses.append(0.0)
+                for part in range(parts):
+                    at_sites, leak = _site_losses(learner, rows[part::parts])
+                    ((at_sites + strictness * leak) / parts).backward()
+                    losses[-1] += at_sites.item() / parts
                 drift, leak = _plain_losses(learner, dataset.plain_row(options.plain_tokens))
                 (options.fidelity * drift + strictness * leak).backward()
                 if not torch.nn.utils.clip_grad_norm_(parameters, 1).isfinite():
                     raise UndermarkError("training diverged; lower training.learning_rate")
                 optimizer.step()
                 optimizer.zero_grad()
-                losses.append(at_sites.item())
                 log.debug("step %d: %.3f at sites, %.4f elsewhere", step, losses[-1], drift.item())
                 advance(1)
         if fmean(losses[-8:]) < _LEARNED:
