@@ -36,6 +36,14 @@ def test_dead_code_conforms_in_other_languages(spt, sample):
     testing.check_augmenter("dead-code", spt, sample)
 
 
+def test_the_faults_of_a_distribution_are_reported_together(monkeypatch):
+    monkeypatch.setattr(testing.plugins, "CHECKS", {registry.SCHEMES: testing.check_text_scheme})
+    for name in ("kgw-lefthash", "kgw-window"):
+        monkeypatch.setattr(registry.SCHEMES.get(name), "seeds", lambda self, window: None)
+    with pytest.raises(AssertionError, match=r"kgw-lefthash:\n.*uint64\nkgw-window:\n"):
+        testing.check_plugin("Undermark")
+
+
 def test_a_distribution_that_provides_nothing_fails():
     with pytest.raises(AssertionError, match="not-installed provides nothing"):
         testing.check_plugin("not-installed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from undermark.registry import SCHEMES
 from undermark.testing.components import configured, report
@@ -89,7 +89,7 @@ def _z(green: Flags, gamma: float) -> float:
 class _PreviousToken:
     """The scheme that is easiest to steal."""
 
-    name = "previous-token"
+    name: ClassVar[str] = "previous-token"
     gamma, delta, keys, candidates, context = 0.25, 4.0, 1, 0, 1
 
     def seeds(self, window: Sequence[Words]) -> Words:
