@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from undermark.code.source import Source
 
@@ -38,9 +38,14 @@ class WordSearch:
                     self._found[match[0]].append(match.start())
         return self._found.get(word, ())
 
+    def before(self, *signs: bytes) -> set[bytes]:
+        """Every word that is followed by one of `signs`, past any spaces and backslashes."""
+        text = self._text[::-1]
+        return {word[::-1] for sign in signs for word in set(_backwards(sign).findall(text))}
+
     def _search(self, word: bytes) -> list[int]:
         text, size, found = self._text, len(word), []
-        if 0 < size <= 2:  # it is inside so many words that a pattern repays its compilation
+        if 0 < size <= 4:  # it is inside so many words that a pattern repays its compilation
             return [match.start() for match in _whole(word).finditer(text)]
         at = text.find(word, 0, -1) if word else -1
         while at >= 0:
@@ -55,6 +60,13 @@ def _whole(word: bytes) -> re.Pattern[bytes]:
     # The word comes first, since `re` searches quickly only for a literal opening.
     text = re.escape(word)
     return re.compile(rb"%s(?!%s)(?<!%s%s)" % (text, _LETTER, _LETTER, text))
+
+
+@cache
+def _backwards(sign: bytes) -> re.Pattern[bytes]:
+    # Read backwards, the sign is the literal opening.
+    alone = _whole(sign[::-1]).pattern if _WORD.fullmatch(sign) else re.escape(sign[::-1])
+    return re.compile(rb"%s[\s\\]*+(%s++)" % (alone, _LETTER))
 
 
 def precedes(source: Source, word: bytes, pattern: re.Pattern[bytes]) -> bool:

@@ -13,12 +13,11 @@ from undermark.code.arguments import append_argument, insert, remove_argument
 from undermark.code.rules import IDENTIFIER, Match, Rule, spelled
 from undermark.code.source import Edit, Source
 from undermark.code.syntax import Place
-from undermark.code.wordsearch import precedes
+from undermark.code.wordsearch import WordSearch
 from undermark_plugins.python.program import CONVENTIONAL
 from undermark_plugins.python.scopes import is_fixed, is_within
 from undermark_plugins.python.values import Values
 
-_CALLED = re.compile(rb"[\s\\]*(?:\(|as\b)")
 _DOTTED = spelled(r"[^\W\d]\w*(\.[^\W\d]\w*)+", "like json.dump or builtins.print")
 
 
@@ -32,7 +31,11 @@ def _literal(_: object, __: object, value: str) -> None:
 
 def may_call(function: str, source: Source) -> bool:
     """Whether the last name of `function` is called or renamed somewhere in this text."""
-    return precedes(source, function.rpartition(".")[2].encode(), _CALLED)
+    return function.rpartition(".")[2].encode() in source.analysis(_called_or_renamed)
+
+
+def _called_or_renamed(source: Source) -> set[bytes]:
+    return source.analysis(WordSearch).before(b"(", b"as")
 
 
 def arguments_of(call: Place) -> list[Place]:
