@@ -22,14 +22,14 @@ SMALL = f"{ONE_RUN} trial.queries=500 trial.spoofs=50 trial.judged=50"
 SELF, VARIABLE, ORDERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered"
 PUBLISHED, INFORMED, ORACLE = "stealing", "stealing-informed", "stealing-oracle"
 RUNS = {
-    "self": (SELF, PUBLISHED, "trial.scrubs=0"),
-    "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0"),
-    "self-informed": (SELF, INFORMED, f"{ONE_RUN} trial.scrubs=100"),
-    "default-informed": (ORDERED, INFORMED, "trial.runs=2 trial.curve=1"),
-    "default-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.runs=2"),
+    "self": (SELF, PUBLISHED, "trial.scrubs=0 trial.curve=1"),
+    "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=1"),
+    "self-informed": (SELF, INFORMED, f"{ONE_RUN} trial.scrubs=50"),
+    "default-informed": (ORDERED, INFORMED, f"{ONE_RUN} trial.scrubs=50"),
+    "default-oracle": (ORDERED, ORACLE, ONE_RUN),
     "default": (ORDERED, PUBLISHED, ONE_RUN),
     "default-60-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=60"),
-    "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=200"),
+    "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=25 attack.probes=200"),
     "256-keys-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 scheme.keys=256"),
     "variable-informed": (VARIABLE, INFORMED, ONE_RUN),
     "small-self": (SELF, INFORMED, SMALL),

@@ -112,7 +112,7 @@ def test_narrow_schemes_are_spoofed_and_steered_away_from(detector_for, attack, 
 def test_splicing_beats_an_ordered_hash_unless_it_has_many_keys(detector_for, keys, least, most):
     scheme = schemes.Ordered(keys=keys)
     loot = loot_of(scheme, 1000)
-    spoofs = write(attacks.Informed().steal(loot).spoofer(0))
+    spoofs = write(attacks.Informed(splice_bias=15, lead=0.5).steal(loot).spoofer(0))
     assert least <= rate(detector_for(scheme), spoofs) <= most
     assert 5 < most_quoted(spoofs, loot.marked).max() <= 14
 

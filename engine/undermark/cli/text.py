@@ -111,7 +111,8 @@ def _detect(arguments: Arguments) -> int:
     verdicts = set()
     for found in detector.detect_sections(texts()):
         source = sources.popleft()
-        show(arguments, {"source": source, **found.summary(), "alpha": alpha}, _line(source, found))
+        line = "" if arguments.json else _line(source, found)
+        show(arguments, {"source": source, **found.summary(), "alpha": alpha}, line)
         verdicts.add(found.verdict)
         if report:
             report.add(source, found)

@@ -118,11 +118,14 @@ class Detector:
 
     def detect_sections(self, texts: Iterable[Iterable[Section[Content]]]) -> Iterator[Detection]:
         """For texts that come a section at a time. Each section gets an equal share of α."""
-        best, count = None, 0
+        best, count, marked = None, 0, 0
         found: list[tuple[float, Span]] = []
         for batch in _batched(section for text in texts for section in text):
-            for section, scored, spans in self._score(batch):
+            # Only spans need offsets, which slow the tokenizer. The last batch is the best guide.
+            offsets, marked = 8 * marked > len(batch), 0
+            for section, scored, spans in self._score(batch, offsets):
                 count += 1
+                marked += bool(spans)
                 found += spans
                 if best is None or scored.log_p < best[0].log_p:
                     best = scored, section
@@ -131,15 +134,18 @@ class Detector:
                     best, count, found = None, 0, []
 
     def _score(
-        self, batch: list[Section[Any]]
+        self, batch: list[Section[Any]], offsets: bool
     ) -> Iterator[tuple[Section[Any], Score, list[tuple[float, Span]]]]:
         rows = contents = [section.content for section in batch]
-        encodings = self.vocabulary.encodings(contents) if isinstance(contents[0], str) else None
-        if encodings:
+        encodings = None
+        if isinstance(contents[0], str):
+            encodings = self.vocabulary.encodings(contents, offsets)
             rows = [np.array(encoding.ids, np.int64) for encoding in encodings]
         pairs = distinct_pairs(self.lists, rows, self.vocabulary.special)
         for i, scored in enumerate(score(self.lists, pairs, self.alpha, self.search)):
             spans = []
+            if encodings and scored.stretches and not offsets:
+                (encodings[i],) = self.vocabulary.encodings([contents[i]])
             for key, stretch in scored.stretches:
                 first = int(pairs.places[pairs.bounds[i] + stretch.start]) if stretch.start else 0
                 last = int(pairs.places[pairs.bounds[i] + stretch.end - 1])

@@ -41,18 +41,19 @@ class Vocabulary:
         except (ValueError, TypeError, AttributeError):
             raise UndermarkError(f"{path}: not a model's config; restore it") from None
 
-    def encodings(self, texts: Sequence[str]) -> list[Encoding]:
+    def encodings(self, texts: Sequence[str], offsets: bool = True) -> list[Encoding]:
         # JSON can hold half a surrogate pair, which the tokenizer refuses.
         whole = [
             text if text.isascii() else text.encode(errors="replace").decode() for text in texts
         ]
-        return list(self._tokenizer.encode_batch(whole, add_special_tokens=False))
+        encode = self._tokenizer.encode_batch if offsets else self._tokenizer.encode_batch_fast
+        return list(encode(whole, add_special_tokens=False))
 
     def encode(self, texts: Sequence[str]) -> list[Ids]:
         return [
             np.array(encoding.ids, np.int64)
             for at in range(0, len(texts), 256)
-            for encoding in self.encodings(texts[at : at + 256])
+            for encoding in self.encodings(texts[at : at + 256], offsets=False)
         ]
 
     def decode(self, rows: Sequence[Ids]) -> list[str]:

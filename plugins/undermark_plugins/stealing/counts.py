@@ -34,13 +34,13 @@ class Corpus:
         ids = np.concatenate([*texts, np.empty(0, np.int64)])
         if (largest := ids.max(initial=0)) >= TOKEN_MASK:
             raise UndermarkError(f"the attack handles vocabularies of up to {TOKEN_MASK} tokens")
-        owners = np.repeat(np.arange(len(texts), dtype=np.int32), lengths)
         count = max(0, len(ids) - width)
         coded = codes(np.arange(largest + 1)).take(ids)
         # These views run on across the ends of texts, which is cheaper than cutting them.
         self.before: list[Words] = [coded[at : at + count] for at in range(width)]
-        self._tokens, self._owners = ids[width:].view(np.uint64), owners[width:]
-        self._astride = np.flatnonzero(owners[:count] != self._owners)
+        self._tokens, self._lengths = ids[width:].view(np.uint64), lengths
+        last = np.unique(np.cumsum(lengths)[:, None] - np.arange(1, width + 1))
+        self._astride = last[(last >= 0) & (last < count)]
 
     def frequencies(self, vocabulary: int) -> Ids:
         tokens = self._tokens.view(np.int64)
@@ -62,12 +62,13 @@ class Corpus:
     def sightings(self) -> tuple[Words, Ids]:
         """The sorted events under the whole ordered context, once for each text that has them."""
         events = np.delete(in_order(self.before) | self._tokens, self._astride)
-        owners = np.delete(self._owners, self._astride)
+        owners = np.repeat(np.arange(len(self._lengths)), self._lengths)
+        owners = np.delete(owners[len(self.before) :], self._astride)
         order = np.argsort(events, kind="stable")
         events, owners = events[order], owners[order]
         fresh = np.ones(len(events), bool)
         fresh[1:] = (events[1:] != events[:-1]) | (owners[1:] != owners[:-1])
-        return events[fresh], owners[fresh].astype(np.int64)
+        return events[fresh], owners[fresh]
 
 
 def _runs(events: Words, least: int) -> tuple[Ids, Ids]:
@@ -89,8 +90,8 @@ def tally(events: Words, least: int = 1) -> tuple[Words, Ids]:
 
 def occurrences(events: Words, wanted: Words) -> Ids:
     """How often each wanted event is among the sorted events."""
-    if not len(events):
-        return np.zeros(len(wanted), np.int64)
+    if not 0 < len(events) < 64 * len(wanted):  # for so few, a second search beats a pass over all
+        return np.searchsorted(events, wanted, "right") - np.searchsorted(events, wanted)
     starts, lengths = _runs(events, least=2)
     times = np.ones(len(events), np.int32)
     times[starts] = lengths
