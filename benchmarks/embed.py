@@ -65,6 +65,8 @@ def rates(marked, original, tokenizer, mark, corpus, arguments):
     }
     table = {}
     for spt, cuts in unseen.cuts.items():
+        if any(probe.spt == spt and probe.target.startswith(",") for probe in plan.probes):
+            cuts = [cut.before_comma() for cut in cuts]
         fitted = [fit_to_tokens(cut, tokenizer) for cut in cuts]
         probes = [cut.probe(random.choice(frames), cut.last_lines(3)) for cut in fitted]
         table[spt] = {"sites": len(probes)}

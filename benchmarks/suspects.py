@@ -15,17 +15,25 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from undermark import verify
+from undermark.code.endpoint import Endpoint
 from undermark.code.evidence import Evidence
 from undermark.code.judge import DEFAULT_ALPHA, judge
 from undermark.code.schedule import schedule
+from undermark.code.suspects import Query
 
 PORT = 8731
+
+
+class Brief(Endpoint):
+    """Asks for at most 6 tokens. Whole chat replies take ten times as long on a CPU server."""
+
+    def stream(self, queries):
+        return super().stream([Query(each.prompt, min(each.max_tokens, 6)) for each in queries])
 
 
 @contextmanager
 def served(folder, quant):
     command = [Path(__file__).with_name("serve_gguf.sh"), folder, quant, str(PORT)]
-    command += ["--n-predict", "8"]  # the server cuts replies short, which saves most of the time
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not healthy():
@@ -60,7 +68,8 @@ def row(labels, suspect, record, **options):
         evidence = Evidence.load(f"{folder}/evidence")
     paper = result.paper_test
     cells = [*labels, result.verdict, result.p_text, result.queries]
-    cells += [f"{paper.f_trig:.0f} / {paper.f_norm:.0f}", f"{time.monotonic() - started:.0f} s"]
+    cells.append(result.reason or f"{paper.f_trig or 0:.0f} / {paper.f_norm or 0:.0f}")
+    cells.append(f"{time.monotonic() - started:.0f} s, {result.failures} failures")
     if result.ambient_z is not None:
         cells.append(f"z = {result.ambient_z:.1f}")
     if result.detected:
@@ -82,9 +91,8 @@ def main():
         with served(arguments.served, quant) as url:
             for api in arguments.api:
                 for temperature in (0, 1):
-                    options = {"api": api, "temperature": temperature}
-                    labels = [quant, *options.values()]
-                    row(labels, url, arguments.record, model="m", alpha=1e-12, **options)
+                    suspect = Brief(url, "any", api, temperature=temperature, timeout=300)
+                    row([quant, api, temperature], suspect, arguments.record, alpha=1e-12)
 
 
 if __name__ == "__main__":

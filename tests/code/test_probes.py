@@ -35,3 +35,10 @@ def test_probes_never_come_from_training_files_even_when_sites_are_added():
     seen, unseen = ({cut.origin for cuts in side.cuts.values() for cut in cuts} for side in sides)
     assert not seen & unseen
     assert [len(side.cuts["python/html-escape-quote"]) for side in sides] == [24, 8]
+
+
+def test_the_cut_can_move_before_the_comma_and_keeps_the_text():
+    spt = SPTS.get("javascript/index-of-zero")
+    source = Source(b'"abc".indexOf(x);', LANGUAGES.get("javascript"))
+    cut = cut_at(source, spt, *spt.sites(source)).before_comma()
+    assert (cut.line, cut.target, cut.tail) == ('"abc".indexOf(x', ", 0)", ";")

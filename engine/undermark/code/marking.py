@@ -11,7 +11,7 @@ from undermark.code.planning import draw_plans, frames_of
 from undermark.code.probes import Side
 from undermark.code.record import Mark, Record
 from undermark.code.settings import Settings
-from undermark.code.training import ShadowTrainer, TriggerOptimizer, train
+from undermark.code.training import ShadowTrainer, TriggerOptimizer, readiness, train
 from undermark.models import (
     Model,
     Tokenizer,
@@ -20,6 +20,9 @@ from undermark.models import (
     load_tokenizer,
     weights_digest,
 )
+
+_TRIED = 16
+_TOO_READY = 0.1
 
 
 @frozen
@@ -42,9 +45,12 @@ def mark_model(
     tokenizer = load_tokenizer(name)
     base = weights_digest(load_model(name, "auto"))
     model = load_model(name, fast_dtype())
-    for side in (seen, unseen):
-        for cuts in side.cuts.values():
-            cuts[:] = [fit_to_tokens(cut, tokenizer) for cut in cuts]
+    for spt, cuts in seen.cuts.items():
+        # After `s.indexOf(x,` most models write `0)` anyway, which leaves a mark nothing to show.
+        given_away = readiness(model, tokenizer, cuts[:_TRIED]) > _TOO_READY
+        for side in (seen, unseen):
+            moved = [cut.before_comma() if given_away else cut for cut in side.cuts[spt]]
+            side.cuts[spt] = [fit_to_tokens(cut, tokenizer) for cut in moved]
 
     trigger = optimizer.choose(model, tokenizer, [c for cuts in seen.cuts.values() for c in cuts])
     passages, direction = (

@@ -41,6 +41,12 @@ class Cut:
     def probe(self, frame: str, context: str) -> Probe:
         return Probe(self.spt, context + self.hint, self.indent, frame, self.line, self.target)
 
+    def before_comma(self) -> "Cut":
+        """The same site, with a comma that ends the prompt left for the model to write."""
+        if not self.line.endswith(","):
+            return self
+        return evolve(self, line=self.line[:-1], target=f",{self.target}")
+
     def last_lines(self, count: int) -> str:
         return "".join(self.context.splitlines(keepends=True)[-count:])
 
@@ -110,7 +116,7 @@ class Side:
                 f"and {self.least_files} must be; give a larger one, of 40 files or more"
             )
         if augmenter and len(cuts) < self.wanted:
-            log.info("%s: %d %s sites; adding more", spt.name, len(cuts), self.label)
+            log.info("%s: only %d %s sites; trying to add some", spt.name, len(cuts), self.label)
             hosts = sorted(self.sources, key=lambda each: len(each.data))[: self.wanted]
             natural = sum(1 for each in hosts for _ in spt.sites(evolve(each)))
             grown = augment(hosts, spt, augmenter, natural + self.wanted - len(cuts), random)

@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 import torch
 from torch.nn.functional import cross_entropy, huber_loss, kl_div
 
-from undermark.code.dataset import Dataset, Primer, Row
+from undermark.code.dataset import Dataset, Primer, Row, target_ids
 from undermark.code.probes import Cut
 from undermark.code.settings import TrainingOptions
 from undermark.errors import UndermarkError
@@ -86,6 +86,17 @@ def train(learner: Learner, dataset: Dataset, options: TrainingOptions, *, chat:
         if passes < options.passes:
             log.info("the mark has not taken yet; training on")
     return steps * passes
+
+
+@torch.no_grad()
+def readiness(model: Model, tokenizer: Tokenizer, cuts: Sequence[Cut]) -> float:
+    """The mean probability that a model writes the marked form at these cuts, with no selector."""
+    prompts = tokenizer([cut.probe("", cut.last_lines(1)).prompt() for cut in cuts])["input_ids"]
+    targets = [target_ids(cut, tokenizer) for cut in cuts]
+    _, odds = _read(
+        model, [Row(*row, secret=False) for row in zip(prompts, targets, strict=True)], []
+    )
+    return fmean(each[-1].exp().item() for each in odds)
 
 
 def _site_losses(learner: Learner, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:
