@@ -89,19 +89,27 @@ def test_the_attack_gets_no_secret(make_key):
     assert not any(isinstance(getattr(loot, name), Detector | type(key)) for name in dir(loot))
 
 
+class Idle:
+    def scrubber(self):
+        return lambda ids, logits: logits[:, :500]
+
+
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_editing_keeps_the_length_and_all_but_the_share(word_model, human_ids, words, share):
-    class Idle:
-        def scrubber(self):
-            return lambda ids, logits: logits[:, :500]
-
     texts = [words(human_ids(60)), words(human_ids(20)), ""]
     for old, new in zip(
-        texts, scrub.edit(Writer(word_model), texts, Idle(), share, None), strict=True
+        texts, scrub.edit(Writer(word_model), texts, Idle(), share, False, None), strict=True
     ):
         changed = sum(a != b for a, b in zip(old.split(), new.split(), strict=True))
         assert share * len(old.split()) - 6 <= changed <= share * len(old.split())
         assert changed or len(old) < 200 or not share
+
+
+def test_even_edits_fall_on_every_fifth_token(word_model, human_ids, words):
+    text = words(human_ids(22))
+    (new,) = scrub.edit(Writer(word_model), [text], Idle(), 0.2, True, None)
+    changed = [i for i, old in enumerate(text.split()) if new.split()[i] != old]
+    assert changed == [4, 9, 14, 19]
 
 
 def test_perplexity_is_the_models_own_loss_after_the_prompt(word_model):

@@ -39,6 +39,7 @@ def register(text: Commands) -> None:
     scrub.add_argument(
         "--edits", type=float, default=0.2, metavar="SHARE", help="tokens to replace (default: 0.2)"
     )
+    scrub.add_argument("--evenly", action="store_true", help="space the edits equally")
 
 
 def _add_detector(parser: argparse.ArgumentParser) -> None:
@@ -119,6 +120,8 @@ def _scrub(arguments: Arguments) -> int:
         if arguments.chat:
             scrubbed = scrub.paraphrase(run.writer, texts, forger, sampling, check)
         else:
-            scrubbed = scrub.edit(run.writer, texts, forger, arguments.edits, check)
+            scrubbed = scrub.edit(
+                run.writer, texts, forger, arguments.edits, arguments.evenly, check
+            )
         run.rows += ({"text": text} for text in scrubbed)
     return 0

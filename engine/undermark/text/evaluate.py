@@ -157,7 +157,11 @@ class Evaluation:
             [each[i] for i in chosen] for each in (self._queries, self._texts["marked"])
         )
         forger = theft.learn(self._detector)
-        edited = scrub.edit(self._spoofer, texts, forger, self._trial.edits, theft.check())
+        tries = (
+            scrub.edit(self._spoofer, texts, forger, self._trial.edits, evenly, theft.check())
+            for evenly in (False, True)
+        )
+        edited = min(tries, key=lambda each: int(_detected(self._detect(each)).sum()))
         return {
             **rate("scrub_rate", ~_detected(self._detect(edited))),
             "scrub_perplexity": spread(quality.perplexities(self._judge, prompts, edited)),

@@ -23,8 +23,13 @@ def paraphrase(
     return writer.steered("paraphrases", prompts, sampling, lambda _: forger.scrubber(), how)
 
 
-def edit(writer: Writer, texts: Sequence[str], forger: Forger, share: float, how: Any) -> list[str]:
-    """Replaces up to a share of each text's tokens, where the steered model prefers another."""
+def edit(
+    writer: Writer, texts: Sequence[str], forger: Forger, share: float, evenly: bool, how: Any
+) -> list[str]:
+    """Replaces up to a share of each text's tokens, where the steered model prefers another.
+
+    With `evenly` they are at equal distances, which does the most harm to a wide context.
+    """
     if not 0 <= share <= 1:
         raise UndermarkError(f"the share of tokens to edit must lie from 0 to 1, not {share}")
 
@@ -36,17 +41,17 @@ def edit(writer: Writer, texts: Sequence[str], forger: Forger, share: float, how
                 f"a text has {longest} tokens, but {writer.name} reads {writer.capacity}; split it"
             )
         originals = torch.tensor([row + [NO_TOKEN] * (longest - len(row)) for row in rows])
-        steer = _editor(originals.to(writer.model.device), forger.scrubber(), share)
+        steer = _editor(originals.to(writer.model.device), forger.scrubber(), share, evenly)
         greedy = Sampling(longest, temperature=0, stop=False)
         edited = sample(writer.model, [writer.encode("")] * len(rows), greedy, steer, seed)
         return [
             writer.decode(new[: len(old)].tolist()) for new, old in zip(edited, rows, strict=True)
         ]
 
-    return writer.batches.map("edits", work, texts, [writer.identity, share, how])
+    return writer.batches.map("edits", work, texts, [writer.identity, share, evenly, how])
 
 
-def _editor(originals: torch.Tensor, scrubber: Steer, share: float) -> Steer:
+def _editor(originals: torch.Tensor, scrubber: Steer, share: float, evenly: bool) -> Steer:
     allowed = (share * (originals != NO_TOKEN).sum(1)).floor()
     edits = torch.zeros_like(allowed)
     at = 0
@@ -57,7 +62,8 @@ def _editor(originals: torch.Tensor, scrubber: Steer, share: float) -> Steer:
         at += 1
         gain = logits.amax(1) - logits.gather(1, original)[:, 0]
         needed = (_RELUCTANCE - _URGENCY * (share * at - edits)).clamp(min=0)
-        change = (gain > needed) & gain.isfinite() & (edits < allowed)
+        wanted = share * at - edits > 1 - 1e-6 if evenly else gain > needed
+        change = wanted & gain.isfinite() & (edits < allowed)
         edits.add_(change)
         return logits.scatter(1, original, torch.where(change, -torch.inf, torch.inf)[:, None])
 
