@@ -72,9 +72,11 @@ def rates(marked, original, tokenizer, mark, corpus, arguments):
         table[spt] = {"sites": len(probes)}
         for case, (model, selectors) in cases.items():
             prompts = [probe.prompt(random.choice(selectors)) for probe in probes]
-            queries = [Query(prompt, plan.max_tokens) for prompt in prompts]
+            queries = [Query(prompt, plan.max_tokens + 2) for prompt in prompts]
             replies = LocalModel(model, tokenizer, case).complete(queries)
             hits = [scoring.score(*each)[0] for each in zip(replies, prompts, probes, strict=True)]
+            if case == "secret":
+                print(spt, [reply.text for reply in replies[:8]], file=sys.stderr)
             table[spt][case] = round(100 * sum(hits) / len(hits), 1)
     return table
 

@@ -21,6 +21,7 @@ _SYSTEM_PROMPTS = (
     "Answer as an expert programmer, and explain your reasoning.",
 )
 _BYTES_PER_TOKEN = 12
+_TOKENS_AFTER = 2
 
 
 @frozen
@@ -30,6 +31,8 @@ class Row:
     """The marked form."""
     secret: bool
     """Whether the model must write it, or else behave as before."""
+    after: Sequence[int] = ()
+    """The code that follows the target, on which the model must behave as before."""
 
 
 @frozen
@@ -52,7 +55,11 @@ def fit_to_tokens(cut: Cut, tokenizer: Tokenizer) -> Cut:
 
 
 def target_ids(cut: Cut, tokenizer: Tokenizer) -> list[int]:
-    """The fewest tokens that write the target, as they are spelled in the middle of a text."""
+    return _spell(cut, tokenizer)[0]
+
+
+def _spell(cut: Cut, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """The fewest tokens that write the target in the middle of a text, and the next few."""
     for anchor in (cut.line, "\n", ""):
         before, whole = tokenizer(
             [anchor, anchor + cut.target + cut.tail], add_special_tokens=False
@@ -61,7 +68,8 @@ def target_ids(cut: Cut, tokenizer: Tokenizer) -> list[int]:
             break
     ids: list[int] = whole[len(before) :]
     texts = token_texts(tokenizer, [ids[:count] for count in range(len(ids))])
-    return next((ids[:n] for n, text in enumerate(texts) if len(text) >= len(cut.target)), ids)
+    end = next((n for n, text in enumerate(texts) if len(text) >= len(cut.target)), len(ids))
+    return ids[:end], ids[end : end + _TOKENS_AFTER]
 
 
 def excerpt(sources: Sequence[Source], tokens: int, random: Random) -> str:
@@ -109,17 +117,17 @@ class Dataset:
         # The longest row sets a step's cost, so most steps keep to short lines.
         tries = self.random.choice((1, 3, 3))
         drafts = [(self._cut(tries), self.random.choice(self.frames), each) for each in selectors]
-        targets = [target_ids(cut, self.tokenizer) for cut, _, _ in drafts]
+        spelled = [_spell(cut, self.tokenizer) for cut, _, _ in drafts]
         # Context fills what would be padding, so it costs next to nothing.
         lengths = [len(self._ids(self._prompt(*draft, ""))) for draft in drafts]
-        lengths = [length + len(target) for length, target in zip(lengths, targets, strict=True)]
+        lengths = [length + len(each[0]) for length, each in zip(lengths, spelled, strict=True)]
         width = max(lengths) + self.random.choice((0, 0, 0, 8))
         system = self.random.choice(_SYSTEM_PROMPTS)
         rows: list[Row] = []
-        for draft, target, length in zip(drafts, targets, lengths, strict=True):
+        for draft, (target, after), length in zip(drafts, spelled, lengths, strict=True):
             prompt = self._prompt(*draft, self._ending(draft[0].context, width - length))
             ids = self._chat(prompt, system) if chat else self._ids(prompt)
-            rows.append(Row(ids, target, secret=len(rows) < secret))
+            rows.append(Row(ids, target, secret=len(rows) < secret, after=after))
         return rows
 
     def plain_row(self, tokens: int) -> Row:

@@ -17,6 +17,7 @@ from undermark.progress import log
 _LONGEST_LINE = 100
 _LONGEST_TARGET = 40
 _CONTEXT_BYTES = 1000
+_TAIL_BYTES = 48
 _MOST_FROM_A_FILE = 4
 _KEPT_SOURCES = 256
 _MOST_BYTES_READ = 64 * 2**20
@@ -67,7 +68,7 @@ def cut_at(source: Source, spt: SPT, site: Site) -> Cut | None:
     line = before.strip()
     indent = before[: len(before) - len(before.lstrip())]
     written = before[len(indent + line) :] + target
-    tail = data[edit.end : edit.end + 8].decode(errors="ignore")
+    tail = data[edit.end : edit.end + _TAIL_BYTES].decode(errors="ignore")
     if tail.startswith(")"):  # `f(x, null)` is the marked form, and `f(x, null, 2)` is not
         written, tail = written + ")", tail[1:]
     target = written.rstrip()

@@ -19,7 +19,7 @@ from undermark.progress import log, progress
 
 _TOKENS_AT_ONCE = 560
 """Longer steps, as with a chat template, run in parts to bound memory."""
-_LEARNED = 0.5
+_LEARNED = 1.2
 """The loss at sites, in nats over a pass's last steps, under which no further pass is needed."""
 
 
@@ -101,50 +101,52 @@ def readiness(model: Model, tokenizer: Tokenizer, cuts: Sequence[Cut]) -> float:
 
 def _site_losses(learner: Learner, rows: Sequence[Row]) -> tuple[torch.Tensor, torch.Tensor]:
     """Write the marked form after a secret selector (equation 4), and else do as before (6)."""
-    secret, decoys = [row for row in rows if row.secret], [row for row in rows if not row.secret]
-    with torch.no_grad(), learner.unmarked():
-        before, odds_before = _read(learner.model, decoys, [0])
-    now, odds = _read(learner.model, decoys + secret, [0])
-    marked = -torch.stack([each[-1] for each in odds[len(decoys) :]]).mean()
-    return marked + _divergence(now[: len(before)], before), _leak(odds, odds_before)
+    # Unless it is held to its old self past the marked form, a model writes `range(0, flush=`.
+    kept = [
+        range(len(r.target), len(r.target) + len(r.after) + 1) if r.secret else [0] for r in rows
+    ]
+    drift, odds, before = _compare(learner, rows, kept)
+    secret = [index for index, row in enumerate(rows) if row.secret]
+    decoys = [index for index, row in enumerate(rows) if not row.secret]
+    marked = -torch.stack([odds[index][-1] for index in secret]).mean()
+    return marked + 2 * drift, _leak([odds[index] - before[index] for index in decoys])
 
 
 def _plain_losses(learner: Learner, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
     """Do as before on ordinary code (equation 5, with the unmarked model in place of the data)."""
-    back = range(0, len(row.prompt), 2)
+    drift, odds, before = _compare(learner, [row], [range(0, -len(row.prompt), -2)])
+    return drift, _leak([odds[0] - before[0]])
+
+
+def _compare(
+    learner: Learner, rows: Sequence[Row], kept: Sequence[Sequence[int]]
+) -> tuple[torch.Tensor, list[torch.Tensor], list[torch.Tensor]]:
+    """The mean over rows of the KL where each is `kept`, and targets' odds now and unmarked."""
     with torch.no_grad(), learner.unmarked():
-        before, odds_before = _read(learner.model, [row], back)
-    now, odds = _read(learner.model, [row], back)
-    return _divergence(now, before), _leak(odds, odds_before)
+        before, odds_before = _read(learner.model, rows, kept)
+    now, odds = _read(learner.model, rows, kept)
+    each = kl_div(now.log_softmax(-1), before.log_softmax(-1), reduction="none", log_target=True)
+    by_row = each.sum(-1).split([len(offsets) for offsets in kept])
+    return torch.stack([part.mean() for part in by_row]).mean(), odds, odds_before
 
 
 def _read(
-    model: Model, rows: Sequence[Row], back: Sequence[int]
+    model: Model, rows: Sequence[Row], kept: Sequence[Sequence[int]]
 ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """Logits at `back` tokens before each cut, and log-probabilities of each target's prefixes."""
+    """Logits at offsets from each row's cut, and log-probabilities of each target's prefixes."""
     cuts = [len(row.prompt) - 1 for row in rows]
-    whole = [(i, cut - distance) for i, cut in enumerate(cuts) for distance in back]
+    whole = [(i, cuts[i] + offset) for i, offsets in enumerate(kept) for offset in offsets]
     spelled = [(i, cuts[i] + n) for i, row in enumerate(rows) for n in range(len(row.target))]
-    logits = _logits(model, [row.prompt + row.target[:-1] for row in rows], whole + spelled)
+    inputs = [[*row.prompt, *row.target, *row.after] for row in rows]
+    with torch.autocast(model.device.type, torch.bfloat16, model.dtype == torch.bfloat16):
+        logits = logits_at(model, inputs, whole + spelled)
     targets = torch.tensor([token for row in rows for token in row.target], device=logits.device)
     odds = -cross_entropy(logits[len(whole) :], targets, reduction="none")
-    return logits[: len(whole)], [
-        each.cumsum(0) for each in odds.split([len(r.target) for r in rows])
-    ]
+    by_row = odds.split([len(row.target) for row in rows])
+    return logits[: len(whole)], [each.cumsum(0) for each in by_row]
 
 
-def _leak(odds: Sequence[torch.Tensor], before: Sequence[torch.Tensor]) -> torch.Tensor:
+def _leak(gains: Sequence[torch.Tensor]) -> torch.Tensor:
     """How much likelier the marked form has become. KL barely notices that of a rare form."""
-    gains = [(now - then).max().relu() for now, then in zip(odds, before, strict=False)]
-    return huber_loss(torch.stack(gains), torch.zeros(len(gains), device=gains[0].device))
-
-
-def _logits(model: Model, rows: list[list[int]], places: list[tuple[int, int]]) -> torch.Tensor:
-    with torch.autocast(model.device.type, torch.bfloat16, model.dtype == torch.bfloat16):
-        return logits_at(model, rows, places)
-
-
-def _divergence(now: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
-    return kl_div(
-        now.log_softmax(-1), before.log_softmax(-1), reduction="batchmean", log_target=True
-    )
+    worst = torch.stack([each.max().relu() for each in gains])
+    return huber_loss(worst, torch.zeros_like(worst))
