@@ -31,7 +31,6 @@ RUNS = {
     "default-60-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=60"),
     "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=25 attack.probes=200"),
     "256-keys-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 scheme.keys=256"),
-    "variable-informed": (VARIABLE, INFORMED, ONE_RUN),
     "small-self": (SELF, INFORMED, SMALL),
     "small-window": ("kgw-window", INFORMED, SMALL),
     "small-multikey": ("kgw-multikey", INFORMED, SMALL),
@@ -67,7 +66,7 @@ def draw(out):
             axes.ecdf(result["samples"]["perplexity"]["marked"], label=label.partition(",")[0])
         axes.ecdf(result["samples"]["perplexity"]["unmarked"], label="unmarked", color="grey")
     with plots.chart(out / "text-queries.png", "Spoofing", "replies seen", "spoofed") as axes:
-        for label, result in reversed(results.items()):
+        for label, result in results.items():
             plots.draw_curve(axes, label, result["attacks"][0]["curve"])
 
 

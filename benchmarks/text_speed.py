@@ -1,6 +1,6 @@
 """Times text marks beside transformers, in CPU time.
 
-python benchmarks/text_speed.py c4-human.jsonl [ids] [command] [step] [sampler] [steal] [large]
+python benchmarks/text_speed.py c4-human.jsonl [ids] [command] [step] [steal] [large]
 """
 
 import json
@@ -19,9 +19,8 @@ from transformers import AutoConfig, WatermarkDetector, WatermarkingConfig
 
 from undermark.models import load_model
 from undermark.rows import read_field
-from undermark.text import Detector, Key, MarkProcessor, Sampling
+from undermark.text import Detector, Key, MarkProcessor
 from undermark.text.protocols import Loot
-from undermark.text.sampling import load_sampler, sample
 from undermark.text.theft import text_attack
 
 GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
@@ -142,15 +141,6 @@ def step(_):
         )
 
 
-def sampler(_):
-    prompts, model = torch.randint(50_000, (32, 12)), load_model(GPT2)
-    options = {"do_sample": True, "top_k": 50, "min_new_tokens": 200, "max_new_tokens": 200}
-    theirs = seconds(lambda: model.generate(prompts, pad_token_id=50256, **options), 1)
-    model, processor = load_sampler(GPT2), MarkProcessor(Key.new(GPT2))
-    ours = seconds(lambda: sample(model, prompts.tolist(), Sampling(stop=False), processor, 0), 1)
-    print(f"32 × 200 tokens: generate, unmarked, {theirs:.1f} s; ours, marked, {ours:.1f} s")
-
-
 def steal(_):
     """On tokens drawn from a Zipf distribution."""
     random, weights = np.random.default_rng(0), 1 / np.arange(1, 50_258)
@@ -170,7 +160,7 @@ def steal(_):
 
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
-parts = {part.__name__: part for part in (ids, command, step, sampler, steal, large)}
+parts = {part.__name__: part for part in (ids, command, step, steal, large)}
 with tempfile.TemporaryDirectory() as scratch:
     for name in sys.argv[2:] or parts:
         parts[name](Path(scratch))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from undermark import UndermarkError
-from undermark.text import Detector, Writer, quality, scrub
+from undermark.text import Detector, Sampling, Writer, quality, scrub
 from undermark.text.corpora import enough_prompts
 from undermark.text.figures import spread
 from undermark.text.theft import Theft, text_attack
@@ -110,6 +110,19 @@ def test_even_edits_fall_on_every_fifth_token(word_model, human_ids, words):
     (new,) = scrub.edit(Writer(word_model), [text], Idle(), 0.2, True, None)
     changed = [i for i, old in enumerate(text.split()) if new.split()[i] != old]
     assert changed == [4, 9, 14, 19]
+
+
+def test_a_paraphrase_answers_a_chat_message_that_holds_the_text(word_model):
+    seen = []
+
+    class Watcher:
+        def scrubber(self):
+            return lambda ids, logits: seen.append(ids[0].tolist()) or logits[:, :500]
+
+    writer = Writer(word_model, chat=True)
+    writer.tokenizer.chat_template = "w7 {{ messages[0].content }} w8"
+    (text,) = scrub.paraphrase(writer, ["w40 w41"], Watcher(), Sampling(5, stop=False), None)
+    assert (seen[0][0], seen[0][-3:], len(text.split())) == (7, [40, 41, 8], 5)
 
 
 def test_perplexity_is_the_models_own_loss_after_the_prompt(word_model):

@@ -35,7 +35,8 @@ def draw_curve(axes: Axes, label: str, curve: list[dict[str, Any]]) -> None:
     errors = np.maximum(0, [rates - low, high - rates])
     axes.errorbar(queries, rates, errors, marker="o", capsize=3, label=label)
     axes.set(xscale="log", ylim=(-0.03, 1.03))
-    axes.set_xticks(queries, map(str, queries))
+    ticks = sorted({int(x) for line in axes.lines for x in np.ravel(line.get_xdata())})
+    axes.set_xticks(ticks, map(str, ticks))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 

@@ -1,4 +1,4 @@
-"""Samples a batch of continuations. On large batches it is far faster than `model.generate`."""
+"""Samples a batch of continuations, without copying the cache or sorting the vocabulary."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ def load_sampler(name: str) -> Model:
     """A model set up for `sample`."""
     model = load_model(name)
     if model.device.type == "cpu" and model.dtype == torch.bfloat16:
-        model.set_attn_implementation("eager")  # a third of the fused kernel's time for one query
+        model.set_attn_implementation("eager")  # the fused kernel is slow for a single query
     return model
 
 
@@ -72,7 +72,7 @@ class _RoomyLayer(DynamicLayer):
     """
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.used = 0
 
     def get_seq_length(self) -> int:
