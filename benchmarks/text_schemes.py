@@ -31,12 +31,9 @@ RUNS = {
     "default-60-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=60"),
     "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=25 attack.probes=200"),
     "256-keys-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 scheme.keys=256"),
-    "small-self": (SELF, INFORMED, SMALL),
     "small-window": ("kgw-window", INFORMED, SMALL),
     "small-multikey": ("kgw-multikey", INFORMED, SMALL),
     "small-wide": (VARIABLE, INFORMED, f"{SMALL} scheme.max_width=16"),
-    "small-left": ("kgw-lefthash", INFORMED, SMALL),
-    "small-one-key": (ORDERED, INFORMED, f"{SMALL} scheme.keys=1"),
 }
 
 
