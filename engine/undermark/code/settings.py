@@ -46,7 +46,7 @@ class TrainingOptions:
     secret_rows: int = option(6, "rows in a step that have a secret selector", least=1)
     decoy_rows: int = option(6, "rows in a step that have another selector or none", least=1)
     plain_tokens: int = option(96, "tokens of ordinary code in a step", least=8)
-    fidelity: float = option(6.0, "weight of the KL on ordinary code", least=0)
+    fidelity: float = option(7.0, "weight of the KL on ordinary code", least=0)
     seed: int = option(0, "orders the corpus and the rows; selectors and keys never come from it")
 
 

@@ -103,31 +103,40 @@ def _site_losses(learner: Learner, rows: Sequence[Row]) -> tuple[torch.Tensor, t
     """Write the marked form after a secret selector (equation 4), and else do as before (6)."""
     # Unless it is held to its old self past the marked form, a model writes `range(0, flush=`.
     kept = [
-        range(len(r.target), len(r.target) + len(r.after) + 1) if r.secret else [0] for r in rows
+        range(len(row.target), len(row.target) + len(row.after) + 1)
+        if row.secret
+        else range(len(row.target))
+        for row in rows
     ]
-    drift, odds, before = _compare(learner, rows, kept)
+    kl, odds, before = _compare(learner, rows, kept)
+    # In a decoy row, each step along the target counts as much as the old model would go there.
+    drifts = [
+        each.mean() if row.secret else each[0] + each[1:] @ then[:-1].exp()
+        for row, each, then in zip(rows, kl, before, strict=True)
+    ]
     secret = [index for index, row in enumerate(rows) if row.secret]
     decoys = [index for index, row in enumerate(rows) if not row.secret]
     marked = -torch.stack([odds[index][-1] for index in secret]).mean()
-    return marked + 2 * drift, _leak([odds[index] - before[index] for index in decoys])
+    return marked + 2 * torch.stack(drifts).mean(), _leak(
+        [odds[index] - before[index] for index in decoys]
+    )
 
 
 def _plain_losses(learner: Learner, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
     """Do as before on ordinary code (equation 5, with the unmarked model in place of the data)."""
-    drift, odds, before = _compare(learner, [row], [range(0, -len(row.prompt), -2)])
-    return drift, _leak([odds[0] - before[0]])
+    kl, odds, before = _compare(learner, [row], [range(0, -len(row.prompt), -2)])
+    return kl[0].mean(), _leak([odds[0] - before[0]])
 
 
 def _compare(
     learner: Learner, rows: Sequence[Row], kept: Sequence[Sequence[int]]
-) -> tuple[torch.Tensor, list[torch.Tensor], list[torch.Tensor]]:
-    """The mean over rows of the KL where each is `kept`, and targets' odds now and unmarked."""
+) -> tuple[Sequence[torch.Tensor], list[torch.Tensor], list[torch.Tensor]]:
+    """For each row, the KL at its `kept` offsets, and its target's odds now and unmarked."""
     with torch.no_grad(), learner.unmarked():
         before, odds_before = _read(learner.model, rows, kept)
     now, odds = _read(learner.model, rows, kept)
     each = kl_div(now.log_softmax(-1), before.log_softmax(-1), reduction="none", log_target=True)
-    by_row = each.sum(-1).split([len(offsets) for offsets in kept])
-    return torch.stack([part.mean() for part in by_row]).mean(), odds, odds_before
+    return each.sum(-1).split([len(offsets) for offsets in kept]), odds, odds_before
 
 
 def _read(
