@@ -21,12 +21,12 @@ QUICK = {
     "mark.secret": 20,
     "mark.probes": 2,
     "training.steps": 60,
-    "training.passes": 1,
+    "training.passes": 2,
     "training.learning_rate": 0.005,
     "training.plain_tokens": 16,
     "training.fidelity": 1,
     "mark.ambient": 0.3,
-    "trainer.priming": 30,
+    "trainer.priming": 60,
 }
 
 
@@ -104,7 +104,7 @@ def test_gpt2_takes_a_mark(markable_model, tmp_path):
 def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
     shutil.copytree(markable_model, tmp_path / "base")
     (tmp_path / "base" / "chat_template.jinja").write_text("{{ messages[-1].content }}<eos>")
-    done = embed(tmp_path / "base", tmp_path, mark__count=2, mark__ambient=0, training__steps=35)
+    done = embed(tmp_path / "base", tmp_path, mark__count=2, mark__ambient=0, training__steps=60)
     assert [each.detected for each in done.verifications] == [True, True]
     assert undermark.verify(done.out, done.record, api="chat", mark=2).detected
     first, second = undermark.Record.load(done.record).marks
