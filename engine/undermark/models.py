@@ -98,6 +98,10 @@ def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) ->
         return model.to(best_device()).eval()
 
 
+def context_length(model: Model) -> int:
+    return int(getattr(model.config.get_text_config(), "max_position_embeddings", None) or 2**31)
+
+
 def weights_digest(model: Model) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(model.state_dict().items()):

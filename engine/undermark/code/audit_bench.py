@@ -12,7 +12,7 @@ from attrs import define, field, frozen
 from undermark.code.attacks import Measured, ModelAttack, Proxy, remembering, text_only
 from undermark.code.audit_table import Finding, Outcome
 from undermark.code.chains import Chain, alter
-from undermark.code.drift import Drift, context_length, drift
+from undermark.code.drift import Drift, drift
 from undermark.code.execution import run_programs
 from undermark.code.local import LocalModel
 from undermark.code.plan import Plan
@@ -22,7 +22,7 @@ from undermark.code.suspects import Query, Reply, Suspect
 from undermark.code.tasks import Task
 from undermark.code.thief import Thief
 from undermark.code.verification import verify
-from undermark.models import Model, fast_dtype
+from undermark.models import Model, context_length, fast_dtype
 
 _ANSWER_TOKENS = 192
 

@@ -11,7 +11,7 @@ from attrs import frozen
 from undermark.code.corpus import held_out
 from undermark.code.source import Source
 from undermark.errors import UndermarkError
-from undermark.models import Model, Tokenizer
+from undermark.models import Model, Tokenizer, context_length
 from undermark.progress import progress
 
 _BYTES_PER_TOKEN = 8  # more than code needs, so that a window's text fills it
@@ -69,10 +69,6 @@ def drift(
         raise UndermarkError("a model gives logits that are not finite; check its weights")
     kl, top1, top5, entropy, base_entropy = (totals / read).tolist()
     return Drift(max(kl, 0.0), top1, top5, entropy, base_entropy, read, used)
-
-
-def context_length(model: Model) -> int:
-    return int(getattr(model.config, "max_position_embeddings", None) or 2**31)
 
 
 def _excerpt(data: bytes, size: int, random: Random) -> str:

@@ -9,9 +9,8 @@ import torch
 from attrs import Factory, define
 from transformers import DynamicCache
 
-from undermark.code.drift import context_length
 from undermark.errors import UndermarkError
-from undermark.models import Model, Tokenizer
+from undermark.models import Model, Tokenizer, context_length
 from undermark.progress import progress
 
 # Some tokenizers drop the leading space of a text, so we decode from a little before the cut.

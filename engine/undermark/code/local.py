@@ -15,6 +15,7 @@ from undermark.models import (
     Model,
     Tokenizer,
     chat_ids,
+    context_length,
     load_model,
     load_tokenizer,
     logits_at,
@@ -60,7 +61,7 @@ class LocalModel:
             rows = [chat_ids(self._tokenizer, query.prompt) for query in queries]
         else:
             rows = self._tokenizer([query.prompt for query in queries])["input_ids"]
-        room = getattr(self._model.config, "max_position_embeddings", None) or math.inf
+        room = context_length(self._model)
         replies = [Reply("", error="the prompt does not fit the model")] * len(queries)
         by_length = defaultdict(list)
         for index, (query, row) in enumerate(zip(queries, rows, strict=True)):

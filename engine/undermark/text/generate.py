@@ -9,7 +9,7 @@ import attrs
 
 from undermark.errors import UndermarkError
 from undermark.files import PathLike
-from undermark.models import Model, Tokenizer, load_tokenizer
+from undermark.models import Model, Tokenizer, context_length, load_tokenizer
 from undermark.text.batches import Batches
 from undermark.text.keys import Key
 from undermark.text.processor import MarkProcessor
@@ -42,7 +42,7 @@ class Writer:
     @property
     def capacity(self) -> int:
         """The most tokens that the model can read."""
-        return getattr(self.model.config.get_text_config(), "max_position_embeddings", 0) or 2**31
+        return context_length(self.model)
 
     def write(
         self, prompts: Sequence[str], key: Key | None, sampling: Sampling | None = None

@@ -13,11 +13,10 @@ from peft.tuners.lora import LoraLayer
 from torch.nn.functional import cross_entropy
 
 from undermark.code.dataset import excerpt
-from undermark.code.drift import context_length
 from undermark.code.generation import complete
 from undermark.code.thief import Thief
 from undermark.errors import UndermarkError
-from undermark.models import Model, fast_dtype, logits_at
+from undermark.models import Model, context_length, fast_dtype, logits_at
 from undermark.progress import progress
 from undermark_plugins.removal.retraining import Training
 

@@ -6,9 +6,8 @@ from itertools import accumulate
 
 import torch
 
-from undermark.code.drift import context_length
 from undermark.errors import UndermarkError
-from undermark.models import Model, Tokenizer
+from undermark.models import Model, Tokenizer, context_length
 from undermark.progress import progress
 
 Ids = tuple[int, ...]
