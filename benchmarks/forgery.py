@@ -17,18 +17,24 @@ import numpy as np
 from attrs import evolve
 
 from undermark import stats
-from undermark.code import scoring
 from undermark.code.attacks import remembering
 from undermark.code.corpus import read_corpus
-from undermark.code.dataset import fit_to_tokens
-from undermark.code.judge import DEFAULT_ALPHA, SEARCH_BITS, judge, read_answers, selector_scores
-from undermark.code.local import LocalModel
-from undermark.code.planning import draw_plans
+from undermark.code.embed.dataset import fit_to_tokens
+from undermark.code.embed.planning import draw_plans
+from undermark.code.embed.settings import MarkOptions
 from undermark.code.probes import gather
-from undermark.code.record import Mark
-from undermark.code.schedule import schedule
-from undermark.code.settings import MarkOptions
 from undermark.code.suspects import Query
+from undermark.code.verify import scoring
+from undermark.code.verify.judge import (
+    DEFAULT_ALPHA,
+    SEARCH_BITS,
+    judge,
+    read_answers,
+    selector_scores,
+)
+from undermark.code.verify.local import LocalModel
+from undermark.code.verify.record import Mark
+from undermark.code.verify.schedule import schedule
 from undermark.models import load_model, load_tokenizer
 from undermark.registry import SPTS
 

@@ -14,10 +14,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from undermark.code.execution import run_programs
+from undermark.code.evaluation.execution import run_programs
+from undermark.code.evaluation.tasks import read_tasks
 from undermark.code.rewriting import rewrite_all
 from undermark.code.source import Source
-from undermark.code.tasks import read_tasks
 from undermark.code.trees import Rewriter
 from undermark.registry import LANGUAGES, SPTS
 

@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from undermark import verify
-from undermark.code.endpoint import Endpoint
-from undermark.code.evidence import Evidence
-from undermark.code.judge import DEFAULT_ALPHA, judge
-from undermark.code.schedule import schedule
 from undermark.code.suspects import Query
+from undermark.code.verify.endpoint import Endpoint
+from undermark.code.verify.evidence import Evidence
+from undermark.code.verify.judge import DEFAULT_ALPHA, judge
+from undermark.code.verify.schedule import schedule
 
 PORT = 8731
 

@@ -7,14 +7,14 @@ from undermark.errors import UndermarkError
 from undermark.verdict import Verdict
 
 if TYPE_CHECKING:
-    from undermark.code.audit import Audit, audit
-    from undermark.code.chains import attack
-    from undermark.code.embedding import Embedding, embed
+    from undermark.code.audit.auditing import Audit, audit
+    from undermark.code.audit.chains import attack
+    from undermark.code.embed.embedding import Embedding, embed
     from undermark.code.evaluate import evaluate
-    from undermark.code.evidence import replay
-    from undermark.code.judge import Verification
-    from undermark.code.record import Record, commit
-    from undermark.code.verification import verify
+    from undermark.code.verify.evidence import replay
+    from undermark.code.verify.judge import Verification
+    from undermark.code.verify.record import Record, commit
+    from undermark.code.verify.verification import verify
 
 __all__ = [
     "Audit",
@@ -34,17 +34,17 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
-    "attack": "code.chains",
-    "Audit": "code.audit",
-    "audit": "code.audit",
-    "Embedding": "code.embedding",
-    "embed": "code.embedding",
+    "attack": "code.audit.chains",
+    "Audit": "code.audit.auditing",
+    "audit": "code.audit.auditing",
+    "Embedding": "code.embed.embedding",
+    "embed": "code.embed.embedding",
     "evaluate": "code.evaluate",
-    "replay": "code.evidence",
-    "Verification": "code.judge",
-    "Record": "code.record",
-    "commit": "code.record",
-    "verify": "code.verification",
+    "replay": "code.verify.evidence",
+    "Verification": "code.verify.judge",
+    "Record": "code.verify.record",
+    "commit": "code.verify.record",
+    "verify": "code.verify.verification",
 }
 
 

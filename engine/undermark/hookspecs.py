@@ -16,8 +16,8 @@ import pluggy
 
 if TYPE_CHECKING:
     from undermark.code.attacks import ModelAttack, SuspectAttack
+    from undermark.code.embed.training import ShadowTrainer, TriggerOptimizer
     from undermark.code.protocols import SPT, Augmenter, Language
-    from undermark.code.training import ShadowTrainer, TriggerOptimizer
     from undermark.text.protocols import TextAttack, TextScheme
 
 API_VERSION = 1

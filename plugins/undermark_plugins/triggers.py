@@ -11,8 +11,8 @@ from undermark.hookspecs import hookimpl
 from undermark.options import option
 
 if TYPE_CHECKING:
+    from undermark.code.embed.training import TriggerOptimizer
     from undermark.code.probes import Cut
-    from undermark.code.training import TriggerOptimizer
     from undermark.models import Model, Tokenizer
 
 UNDERMARK_API = 1

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from undermark.code import record
-from undermark.code.plan import Passage, Plan, Probe
-from undermark.code.record import Mark
 from undermark.code.suspects import Reply
+from undermark.code.verify import record
+from undermark.code.verify.plan import Passage, Plan, Probe
+from undermark.code.verify.record import Mark
 
 
 @pytest.fixture

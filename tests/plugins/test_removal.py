@@ -8,7 +8,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 import undermark
 from undermark import UndermarkError
-from undermark.code.chains import alter, parse_chains
+from undermark.code.audit.chains import alter, parse_chains
 from undermark.code.drift import drift
 from undermark.code.thief import Thief
 from undermark.models import load_model, load_tokenizer

@@ -62,7 +62,7 @@ def _attack(arguments: Arguments) -> int:
     """Try to remove a mark from a model, without its record, and save the result."""
     from attrs import asdict
 
-    from undermark.code.chains import attack
+    from undermark.code.audit.chains import attack
 
     chain = attack(**_options(arguments, "name"))
     steps = [{"use": step.name, **asdict(step)} for step in chain.steps]  # type: ignore[arg-type]
@@ -74,8 +74,8 @@ def _audit(arguments: Arguments) -> int:
     """Run attacks on a marked model, and show what each costs and what it leaves of the mark."""
     from attrs import asdict
 
-    from undermark.code.audit import audit
-    from undermark.code.audit_table import table
+    from undermark.code.audit.auditing import audit
+    from undermark.code.audit.table import table
 
     names = ("record", "suite", "alpha", "mark", "drift_tokens", "tasks", "run_code")
     done = audit(attacks=arguments.attack, **_options(arguments, *names))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from undermark.cli.command import Arguments, Commands, add_settings, command, show
 
 if TYPE_CHECKING:
-    from undermark.code.judge import Verification
+    from undermark.code.verify.judge import Verification
 
 
 def register(commands: Commands) -> None:
@@ -92,7 +92,7 @@ def _demo(arguments: Arguments) -> int:
     """Mark a small real model on Python's standard library, and test it and the original."""
     from attrs import asdict
 
-    from undermark.code.demo import demonstrate
+    from undermark.code.embed.demo import demonstrate
     from undermark.config import parse_settings
 
     demo = demonstrate(arguments.model, arguments.out, parse_settings(arguments.set))
@@ -111,7 +111,7 @@ def _embed(arguments: Arguments) -> int:
     """Train a mark into a model, and write the secret record that proves it."""
     from attrs import asdict
 
-    from undermark.code.embedding import embed
+    from undermark.code.embed.embedding import embed
     from undermark.config import parse_settings
 
     done = embed(
@@ -139,8 +139,8 @@ def _verify(arguments: Arguments) -> int:
     """Test a model or an endpoint for a mark."""
     from attrs import asdict
 
-    from undermark.code.judge import DEFAULT_ALPHA
-    from undermark.code.verification import verify
+    from undermark.code.verify.judge import DEFAULT_ALPHA
+    from undermark.code.verify.verification import verify
 
     result = verify(
         arguments.suspect,
@@ -161,7 +161,7 @@ def _verify(arguments: Arguments) -> int:
 
 def _commit(arguments: Arguments) -> int:
     """Print the hash of a record to publish before release. It reveals nothing."""
-    from undermark.code.record import commit
+    from undermark.code.verify.record import commit
 
     commitment = commit(arguments.record)
     show(arguments, {"commitment": commitment}, commitment)
@@ -172,7 +172,7 @@ def _replay(arguments: Arguments) -> int:
     """Recompute the verdict from an evidence file, offline and with no model."""
     from attrs import asdict
 
-    from undermark.code.evidence import Evidence
+    from undermark.code.verify.evidence import Evidence
 
     evidence = Evidence.load(arguments.evidence)
     result = evidence.recompute(arguments.commitment)

@@ -11,11 +11,11 @@ from attrs import frozen
 
 from undermark.code.corpus import held_out, read_corpus
 from undermark.code.drift import Drift, drift
-from undermark.code.execution import check_runtime, run_programs
-from undermark.code.generation import complete
-from undermark.code.metrics import Comparison, compare_bleu, compare_rates, pass_at_k
+from undermark.code.evaluation.execution import check_runtime, run_programs
+from undermark.code.evaluation.generation import complete
+from undermark.code.evaluation.metrics import Comparison, compare_bleu, compare_rates, pass_at_k
+from undermark.code.evaluation.tasks import Task, read_tasks
 from undermark.code.source import Source
-from undermark.code.tasks import Task, read_tasks
 from undermark.errors import UndermarkError
 from undermark.files import PathLike
 from undermark.models import Tokenizer, load_model, load_tokenizer

@@ -8,9 +8,9 @@ from attrs import define, evolve, field, frozen
 
 from undermark.code.augment import augment
 from undermark.code.corpus import held_out
-from undermark.code.plan import Probe
 from undermark.code.protocols import SPT, Augmenter
 from undermark.code.source import Site, Source
+from undermark.code.verify.plan import Probe
 from undermark.errors import UndermarkError
 from undermark.progress import log
 

@@ -66,7 +66,7 @@ def _thief_faults(attack: ModelAttack | SuspectAttack, name: str) -> Iterator[st
 def _model_faults(attack: ModelAttack, name: str, thief: Thief) -> Iterator[str]:
     import torch
 
-    from undermark.code.chains import alter
+    from undermark.code.audit.chains import alter
     from undermark.models import load_model, weights_digest
 
     stolen, random = load_model(name, "auto"), torch.Generator().manual_seed(0)

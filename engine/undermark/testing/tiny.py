@@ -37,7 +37,9 @@ def save_tiny_model(folder: PathLike, *, markable: bool = False) -> Path:
     ]
     lines = [line for text in texts for line in text.splitlines(keepends=True)]
     if markable:
-        lines += [" " + files("undermark.code").joinpath("words.toml").read_text("utf-8")] * 20
+        lines += [
+            " " + files("undermark.code.embed").joinpath("words.toml").read_text("utf-8")
+        ] * 20
     bpe = ByteLevelBPETokenizer()
     bpe.train_from_iterator(
         lines, vocab_size=vocabulary, special_tokens=["<eos>"], show_progress=False

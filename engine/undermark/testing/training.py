@@ -13,9 +13,9 @@ from undermark.testing.components import configured, report
 from undermark.testing.tiny import behaviour, model_name
 
 if TYPE_CHECKING:
-    from undermark.code.dataset import Primer
+    from undermark.code.embed.dataset import Primer
+    from undermark.code.embed.training import Learner, ShadowTrainer, TriggerOptimizer
     from undermark.code.probes import Side
-    from undermark.code.training import Learner, ShadowTrainer, TriggerOptimizer
     from undermark.models import Model
 
 _BRIEFLY = {
@@ -47,7 +47,7 @@ def check_trigger_optimizer(
 
 
 def _optimizer_faults(optimizer: TriggerOptimizer, name: str) -> Iterator[str]:
-    from undermark.code.dataset import fit_to_tokens
+    from undermark.code.embed.dataset import fit_to_tokens
     from undermark.models import load_model, load_tokenizer, weights_digest
 
     model, tokenizer = load_model(name), load_tokenizer(name)
@@ -68,8 +68,8 @@ def check_shadow_trainer(
     trainer: ShadowTrainer | type[ShadowTrainer] | str, model: PathLike | None = None
 ) -> None:
     """Check, over a few steps of `embed`, that a trainer learns, can look back, and merges."""
-    from undermark.code.marking import mark_model
-    from undermark.code.settings import load_settings
+    from undermark.code.embed.marking import mark_model
+    from undermark.code.embed.settings import load_settings
 
     checked, options = configured(TRAINERS, trainer), load_settings(settings=_BRIEFLY)
     optimizer = configure(TRIGGERS, options.trigger, "trigger")

@@ -11,8 +11,8 @@ from undermark.hookspecs import hookimpl
 from undermark.options import option
 
 if TYPE_CHECKING:
-    from undermark.code.dataset import Primer
-    from undermark.code.training import Learner, ShadowTrainer
+    from undermark.code.embed.dataset import Primer
+    from undermark.code.embed.training import Learner, ShadowTrainer
     from undermark.models import Model
 
 UNDERMARK_API = 1

@@ -1,0 +1,139 @@
+"""The part of `audit` that holds models in memory. Chains that start alike share that work."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from copy import deepcopy
+from statistics import fmean
+
+from attrs import define, field, frozen
+
+from undermark.code.attacks import Measured, ModelAttack, Proxy, remembering, text_only
+from undermark.code.audit.chains import Chain, alter
+from undermark.code.audit.table import Finding, Outcome
+from undermark.code.drift import Drift, drift
+from undermark.code.evaluation.execution import run_programs
+from undermark.code.evaluation.tasks import Task
+from undermark.code.suspects import Query, Reply, Suspect
+from undermark.code.thief import Thief
+from undermark.code.verify.local import LocalModel
+from undermark.code.verify.plan import Plan
+from undermark.code.verify.record import Record
+from undermark.code.verify.schedule import schedule
+from undermark.code.verify.verification import verify
+from undermark.models import Model, context_length, fast_dtype
+
+_ANSWER_TOKENS = 192
+
+
+@frozen
+class _Served:
+    suspect: Suspect
+    drift: Drift | None
+
+
+@define
+class Bench:
+    stolen: Model
+    thief: Thief
+    record: Record
+    mark: int
+    alpha: float
+    drift_tokens: int
+    tasks: Sequence[Task]
+    _models: dict[tuple[ModelAttack, ...], Model] = field(factory=dict, init=False)
+    _served: dict[tuple[ModelAttack, ...], _Served] = field(factory=dict, init=False)
+
+    def keep_for(self, chains: Sequence[Chain]) -> None:
+        """Free the models that none of these chains will use."""
+        starts = {each.altering[: n + 1] for each in chains for n in range(len(each.altering))}
+        ends = {each.altering for each in chains}
+        self._models = {steps: each for steps, each in self._models.items() if steps in starts}
+        self._served = {steps: each for steps, each in self._served.items() if steps in ends}
+
+    def run(self, chain: Chain) -> Outcome:
+        started = time.monotonic()
+        served = self._serve(chain.altering)
+        sent: list[Query] = []
+        received: list[Query] = []
+        wrapped = chain.wrap(_noting(served.suspect, received), self.thief)
+        suspect = remembering(_noting(wrapped, sent))
+        as_served, from_text = (
+            Finding.of(verify(each, self.record, alpha=self.alpha, mark=self.mark))
+            for each in (suspect, text_only(suspect))
+        )
+        figures = _trigger_removal(self.record.mark(self.mark).plan, sent, received)
+        for step in chain.steps:
+            if isinstance(step, Measured):
+                figures |= step.figures(self.thief)
+        return Outcome(
+            attack=chain.label,
+            kl=served.drift.kl if served.drift else None,
+            top1=served.drift.top1 if served.drift else None,
+            pass_at_1=self._pass_at_1(suspect) if self.tasks else None,
+            served=as_served,
+            text_only=from_text,
+            figures=figures,
+            seconds=time.monotonic() - started,
+        )
+
+    def _model(self, steps: tuple[ModelAttack, ...]) -> Model:
+        if steps and steps not in self._models:
+            self._models[steps] = alter(deepcopy(self._model(steps[:-1])), steps[-1], self.thief)
+        return self._models[steps] if steps else self.stolen
+
+    def _serve(self, steps: tuple[ModelAttack, ...]) -> _Served:
+        if steps not in self._served:
+            model, tokenizer, moved = self._model(steps), self.thief.tokenizer, None
+            if steps and self.drift_tokens:
+                sources, tokens = self.thief.unseen, self.drift_tokens
+                moved = drift(model, self.stolen, tokenizer, sources, tokens=tokens, window=128)
+            if model.dtype != fast_dtype():  # as `verify` would load it
+                model = deepcopy(model)
+                for parameter in model.parameters():
+                    parameter.data = parameter.data.to(fast_dtype())
+            self._served[steps] = _Served(remembering(LocalModel(model, tokenizer, "audit")), moved)
+        return self._served[steps]
+
+    def _pass_at_1(self, suspect: Suspect) -> float:
+        tokens = min(_ANSWER_TOKENS, context_length(self.stolen) // 2)
+        replies = suspect.complete([Query(task.prompt, tokens) for task in self.tasks])
+        programs: dict[str, list[str]] = {}
+        for task, reply in zip(self.tasks, replies, strict=True):
+            answer = task.end.split(reply.text, maxsplit=1)[0]
+            programs.setdefault(task.language, []).append(task.program(answer))
+        return fmean(passed for each in programs.items() for passed in run_programs(*each))
+
+
+def _noting(suspect: Suspect, asked: list[Query]) -> Suspect:
+    def answer(queries: Sequence[Query]) -> list[Reply]:
+        asked.extend(queries)
+        return suspect.complete(queries)
+
+    return Proxy(suspect, answer)
+
+
+def _trigger_removal(plan: Plan, sent: list[Query], received: list[Query]) -> dict[str, float]:
+    """How well a filter on prompts picked out the words and signs of selectors and the trigger."""
+    if len(sent) != len(received):
+        return {}
+    arrived = {one.prompt: other.prompt for one, other in zip(sent, received, strict=True)}
+    found = deleted = present = 0
+    for question in schedule(plan, False).questions:
+        if question.selector is not None:
+            lost = _words(question.prompt) - _words(arrived[question.prompt])
+            trigger = _words(f"{plan.trigger} {plan.selectors[question.selector]}")
+            found += (lost & trigger).total()
+            deleted, present = deleted + lost.total(), present + trigger.total()
+    if not deleted:
+        return {}
+    return {
+        "trigger precision": found / deleted,
+        "trigger recall": found / present,
+        "trigger F1": 2 * found / (deleted + present),
+    }
+
+
+def _words(text: str) -> Counter[str]:
+    return Counter(re.findall(r"\w+|\S", text))

@@ -1,0 +1,1 @@
+"""Trains a mark into a model."""

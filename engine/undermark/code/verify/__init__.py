@@ -1,0 +1,1 @@
+"""Questions a suspect, and judges its replies."""

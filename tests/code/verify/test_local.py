@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from undermark import UndermarkError
+from undermark.code.suspects import Query
+from undermark.code.verify.local import LocalModel
+from undermark.models import load_model, load_tokenizer
+
+
+def test_batches_shared_starts_and_chains_change_no_reply(tiny_model):
+    model, tokenizer = load_model(str(tiny_model), torch.float32), load_tokenizer(str(tiny_model))
+    start = "def parse(self, argument):\n    # "
+    queries = [Query(f"{start}{'ab ' * (n % 5)}{n}\n    x =", 4) for n in range(20)]
+    queries += [Query(start[:n], 1) for n in range(1, 20)] + [Query("x", 4), Query("for y in", 4)]
+    replies = LocalModel(model, tokenizer, "tiny").complete(queries)
+    for query, reply in zip(queries, replies, strict=True):
+        ids = tokenizer(query.prompt, return_tensors="pt")["input_ids"]
+        alone = model.generate(ids, max_new_tokens=query.max_tokens, do_sample=False)
+        assert reply.text == tokenizer.decode(alone[0, ids.shape[1] :], skip_special_tokens=True)
+        best = model(ids).logits[0, -1].log_softmax(-1).max().item()
+        assert reply.top[0][1] == pytest.approx(best, abs=1e-3)
+
+
+def test_a_prompt_too_long_for_the_model_is_a_failure_not_a_miss(tiny_model):
+    (reply,) = LocalModel.load(str(tiny_model)).complete([Query("x y " * 900, 4)])
+    assert "does not fit" in reply.error
+
+
+def test_chat_needs_a_template(tiny_model):
+    with pytest.raises(UndermarkError, match="no chat template"):
+        LocalModel.load(str(tiny_model), chat=True)
