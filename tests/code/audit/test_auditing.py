@@ -9,6 +9,7 @@ import torch
 from attrs import evolve
 
 import undermark
+from undermark.code.audit import bench
 from undermark.code.corpus import read_corpus
 from undermark.code.embed import ambient
 from undermark.code.verify.local import LocalModel
