@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from undermark.cli.command import Arguments, Commands, add_settings, command, show
+from undermark.cli.command import Arguments, Commands, add_corpus, add_settings, command, show
 
 
 def register(commands: Commands) -> None:
@@ -34,16 +34,7 @@ def register(commands: Commands) -> None:
     for parser in (attack, audit):
         add, required = parser.add_argument, parser is audit
         add("--base", required=required, metavar="MODEL", help="a public model that the thief has")
-        add(
-            "--corpus",
-            nargs="+",
-            action="extend",
-            required=required,
-            metavar="PATH",
-            help="the thief's code: source files, folders, JSON Lines or Parquet",
-        )
-        add("--field", help="the field of each row that holds code")
-        add("--language", help="the corpus's language, if it holds several")
+        add_corpus(parser, "the thief's code", required=required)
         add("--seed", type=int, metavar="N", help="fixes the attacks' random choices (0)")
         add_settings(parser, "merge.share=0.2")
 

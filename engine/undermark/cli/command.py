@@ -31,6 +31,26 @@ def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
     )
 
 
+def add_corpus(parser: argparse.ArgumentParser, purpose: str, *, required: bool = False) -> None:
+    """Add --corpus, whose help begins with `purpose`, and the flags that say how to read it."""
+    add = parser.add_argument
+    add(
+        "--corpus",
+        nargs="+",
+        action="extend",
+        required=required,
+        metavar="PATH",
+        help=f"{purpose}: source files, folders, JSON Lines or Parquet",
+    )
+    add("--field", metavar="NAME", help="the field of each row that holds code")
+    add("--language", metavar="NAME", help="the corpus's language, if it holds several")
+
+
+def printable(text: str) -> str:
+    """Someone else's words on one line, with nothing that a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def show(arguments: Arguments, data: Any, text: str) -> None:
     """Print `data` as one line of JSON under --json, and otherwise `text`."""
     import json

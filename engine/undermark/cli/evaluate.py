@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undermark.cli.command import Arguments, Commands, add_settings, command, show
+from undermark.cli.command import Arguments, Commands, add_corpus, add_settings, command, show
 
 if TYPE_CHECKING:
     from undermark.code.evaluate import Evaluation, TaskScores
@@ -17,16 +17,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="the marked model: a folder or a hub name")
     add("--base", required=True, metavar="MODEL", help="the model that it was made from")
-    add(
-        "--corpus",
-        nargs="+",
-        action="extend",
-        type=Path,
-        metavar="PATH",
-        help="code for drift and BLEU (default without --tasks: Python's standard library)",
-    )
-    add("--field", metavar="NAME", help="the field of JSON Lines or Parquet that holds the code")
-    add("--language", metavar="NAME", help="the corpus's language, if it cannot be told")
+    add_corpus(parser, "code for drift and BLEU (with no --tasks, Python's standard library)")
     add("--tasks", type=Path, metavar="FILE", help="HumanEval, HumanEval-X or MBPP tasks")
     add("--run-code", action="store_true", help="run generated code for pass@k; no sandbox")
     add("--limit", type=int, metavar="N", help="take only the first N tasks")

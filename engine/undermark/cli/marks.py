@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from undermark.cli.command import Arguments, Commands, add_settings, command, show
+from undermark.cli.command import (
+    Arguments,
+    Commands,
+    add_corpus,
+    add_settings,
+    command,
+    printable,
+    show,
+)
 
 if TYPE_CHECKING:
     from undermark.code.verify.judge import Verification
@@ -18,18 +26,9 @@ def register(commands: Commands) -> None:
 
     embed = command(commands, "embed", _embed)
     embed.add_argument("model", metavar="MODEL", help="a hub name or a folder")
-    embed.add_argument(
-        "--corpus",
-        nargs="+",
-        action="extend",
-        required=True,
-        metavar="PATH",
-        help="source files, folders, JSON Lines or Parquet",
-    )
+    add_corpus(embed, "code to train on", required=True)
     embed.add_argument("--out", required=True, metavar="DIR", help="folder for the marked model")
     embed.add_argument("--record", required=True, metavar="FILE", help="file for the secret")
-    embed.add_argument("--field", help="the field of each row that holds code")
-    embed.add_argument("--language", help="the corpus's language, if it holds several")
     embed.add_argument("--preset", metavar="NAME", help="a named set of options, such as hardened")
     embed.add_argument("--config", metavar="FILE", help="a TOML file of options")
     add_settings(embed, "trainer.rank=8")
@@ -81,11 +80,6 @@ def describe(result: Verification) -> str:
             f"f_norm {paper.f_norm:.0f}%, Welch p {welch}"
         )
     return "\n".join(lines)
-
-
-def printable(text: str) -> str:
-    """A suspect's words, with nothing that a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def _demo(arguments: Arguments) -> int:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from undermark.cli.command import Arguments, Commands, command, group, show
+from undermark.cli.command import Arguments, Commands, command, group, printable, show
 from undermark.errors import UndermarkError, unknown
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _list(arguments: Arguments) -> int:
     for spt in spts:
         lines += [spt.name + " (default)" * spt.default, "    " + "  <->  ".join(spt.forms)]
         lines += [f"    {spt.condition}"] if spt.condition else []
-    text = "\n".join(line if line.isprintable() else ascii(line) for line in lines)
+    text = "\n".join(map(printable, lines))
     show(arguments, rows, text)
     return 0
 
@@ -110,7 +110,7 @@ def _apply(arguments: Arguments) -> int:
     else:
         data, summary = rewriter.file(arguments.paths[0])
     for cause in summary.skipped:
-        log.warning("%s; copied unchanged", cause if cause.isprintable() else ascii(cause))
+        log.warning("%s; copied unchanged", printable(cause))
     if data is not None and not arguments.json:
         sys.stdout.buffer.write(data)
         return 0

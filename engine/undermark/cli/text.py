@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from undermark.cli import text_attacks, text_evaluate
-from undermark.cli.command import Arguments, Commands, add_settings, command, group, show
+from undermark.cli.command import Arguments, Commands, add_settings, command, group, printable, show
 from undermark.cli.text_files import add_writing, protect, read_all, resumable, sampling_of
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _detect(arguments: Arguments) -> int:
 def _line(source: str, found: Detection) -> str:
     p = f"{found.p_value:.2g}" if found.log10_p > -300 else f"1e{found.log10_p:.0f}"
     parts = [
-        f"{source if source.isprintable() else ascii(source)}: {found.verdict}",
+        f"{printable(source)}: {found.verdict}",
         f"p={p}  z={found.z:.2f}  green={found.green}/{found.tokens}",
     ]
     if found.spans:
