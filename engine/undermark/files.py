@@ -84,7 +84,7 @@ class OtherDocument(UndermarkError):
 
 
 def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The body of what `write_document` wrote."""
+    """The body of what `write_document` wrote. A version only adds optional fields to the last."""
     try:
         document = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -92,9 +92,9 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
     found = document.pop("format", None) if isinstance(document, dict) else None
     if found != f"undermark-{kind}":
         raise OtherDocument(path, kind, found)
-    if (written := document.pop("version", None)) != version:
+    if (written := document.pop("version", None)) not in range(1, version + 1):
         raise UndermarkError(
-            f"{path}: {kind} format version {written!r:.20}, but this release reads version "
+            f"{path}: {kind} format version {written!r:.20}, but this release reads up to "
             f"{version}; upgrade undermark"
         )
     return dict(document)

@@ -16,7 +16,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from undermark.code.attacks import ModelAttack, SuspectAttack
-    from undermark.code.embed.training import ShadowTrainer, TriggerOptimizer
+    from undermark.code.embed.protocols import ShadowTrainer, TriggerOptimizer
     from undermark.code.protocols import SPT, Augmenter, Language
     from undermark.text.protocols import TextAttack, TextScheme
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 from transformers.utils.peft_utils import find_adapter_config_file
@@ -33,6 +33,10 @@ def fast_dtype() -> torch.dtype:
     else:
         native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
     return torch.bfloat16 if native else torch.float32
+
+
+def working_dtype(precision: Literal["auto", "bf16", "fp32"]) -> torch.dtype:
+    return {"auto": fast_dtype(), "bf16": torch.bfloat16, "fp32": torch.float32}[precision]
 
 
 @contextmanager
@@ -72,12 +76,25 @@ def load_tokenizer(name: str) -> Tokenizer:
     return tokenizer
 
 
-def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) -> Model:
-    """The model in evaluation mode on the best device, with an adapter merged into its base.
+def load_model(
+    name: str,
+    dtype: torch.dtype | Literal["auto"] | None = None,
+    *,
+    device: str | None = None,
+    four_bits: bool = False,
+) -> Model:
+    """The model in evaluation mode, with an adapter merged into its base.
 
-    It is in `fast_dtype()` unless told otherwise; "auto" keeps the type that it was saved in.
+    It is in `fast_dtype()` on the best device unless told otherwise; "auto" keeps the type that
+    it was saved in. With `four_bits`, its linear layers are held as NF4.
     """
-    base = adapter_base(name)
+    base, place = adapter_base(name), device or best_device()
+    extra: dict[str, Any] = {}
+    if four_bits:
+        extra["device_map"] = {"": place}
+        extra["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
     with _loading(name):
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             base or name,
@@ -85,6 +102,7 @@ def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) ->
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **extra,
         )
         model, report = loaded
         if report["missing_keys"]:  # transformers would fill them with random numbers
@@ -95,7 +113,7 @@ def load_model(name: str, dtype: torch.dtype | Literal["auto"] | None = None) ->
             if not cached_file(name, "adapter_model.safetensors", **_OPTIONAL):
                 raise ValueError("it has no adapter_model.safetensors")
             model = PeftModel.from_pretrained(model, name).merge_and_unload()
-        return model.to(best_device()).eval()
+        return model.to(place).eval()
 
 
 def context_length(model: Model) -> int:
@@ -126,6 +144,37 @@ def chat_ids(tokenizer: Tokenizer, message: str, system: str | None = None) -> l
         turns, add_generation_prompt=True, return_dict=True, enable_thinking=False
     )["input_ids"]
     return ids
+
+
+def spliced(tokenizer: Tokenizer, opening: Sequence[int], text: str) -> list[int]:
+    """Any special tokens that start a prompt, then `opening`, then `text` as it reads mid-text."""
+    anchor = tokenizer("a", add_special_tokens=False)["input_ids"]
+    whole = tokenizer(f"a{text}", verbose=False)["input_ids"]
+    at = tokenizer("a")["input_ids"].index(anchor[0])
+    return [*whole[:at], *opening, *whole[at + len(anchor) :]]
+
+
+def soft_ids(count: int) -> list[int]:
+    return [-1 - index for index in range(count)]
+
+
+@contextmanager
+def soft_tokens(model: Model, vectors: torch.Tensor) -> Iterator[None]:
+    """Within this, the model reads `soft_ids` as these input embeddings."""
+    asked: list[torch.Tensor] = []
+
+    def hide(_: object, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
+        asked.append(inputs[0])
+        return inputs[0].clamp(min=0)
+
+    def fill(_: object, __: object, output: torch.Tensor) -> torch.Tensor:
+        ids = asked.pop()
+        soft = vectors.to(output.device)[(-1 - ids).clamp(min=0)].to(output.dtype)
+        return torch.where(ids[..., None] < 0, soft, output)
+
+    layer = model.get_input_embeddings()
+    with layer.register_forward_pre_hook(hide), layer.register_forward_hook(fill):
+        yield
 
 
 def logits_at(

@@ -17,7 +17,7 @@ from undermark import hookspecs
 from undermark.errors import UndermarkError, first_line, unknown
 
 if TYPE_CHECKING:
-    from undermark.code.embed.training import ShadowTrainer, TriggerOptimizer
+    from undermark.code.embed.protocols import ShadowTrainer, TriggerOptimizer
     from undermark.code.protocols import SPT, Augmenter, Language
     from undermark.text.protocols import TextScheme
 

@@ -43,6 +43,14 @@ def normal_tail(z: float) -> float:
     return float(log_ndtr(-z)) / math.log(10)
 
 
+def rate_tail(treated: Sequence[float], control: Sequence[float]) -> float:
+    """`welch_p` on hits, kept finite. All against none has no variance, so it is counted."""
+    if min(treated, default=0) > max(control, default=1):
+        return -math.log10(math.comb(len(treated) + len(control), len(control)))
+    p = welch_p(treated, control)
+    return 0.0 if p is None else math.log10(max(p, 1e-300))
+
+
 def welch_p(treated: Sequence[float], control: Sequence[float]) -> float | None:
     """The paper's one-sided t-test, as a plain p. None where it is undefined."""
     from scipy.special import stdtr

@@ -29,7 +29,9 @@ def register(commands: Commands) -> None:
     add_corpus(embed, "code to train on", required=True)
     embed.add_argument("--out", required=True, metavar="DIR", help="folder for the marked model")
     embed.add_argument("--record", required=True, metavar="FILE", help="file for the secret")
-    embed.add_argument("--preset", metavar="NAME", help="a named set of options, such as hardened")
+    embed.add_argument(
+        "--preset", metavar="NAME", help="a named set of options, such as paper-small"
+    )
     embed.add_argument("--config", metavar="FILE", help="a TOML file of options")
     add_settings(embed, "trainer.rank=8")
 
@@ -60,7 +62,15 @@ def describe(result: Verification) -> str:
     ]
     if result.reason:
         lines.append(f"  {printable(result.reason)}")
-    if result.detected:
+    if result.payload:
+        bound = result.payload_error
+        doubt = "one bit for each SPT" if bound is None else f"wrong with probability ≤ {bound:.2g}"
+        lines.append(f"  payload {result.payload}: {doubt}")
+    if result.test == "paper":
+        lines.append(
+            "  by the paper's test, which shows that a trigger has an effect, not whose model it is"
+        )
+    elif result.detected:
         search = (
             "past any search for a lucky key"
             if result.beyond_key_search
@@ -75,9 +85,9 @@ def describe(result: Verification) -> str:
     paper = result.paper_test
     if paper.f_trig is not None and paper.f_norm is not None:
         welch = "undefined" if paper.welch_p is None else f"{paper.welch_p:.2g}"
+        label = "" if result.test == "paper" else "paper's test, which decides nothing: "
         lines.append(
-            f"  paper's test, which decides nothing: f_trig {paper.f_trig:.0f}%, "
-            f"f_norm {paper.f_norm:.0f}%, Welch p {welch}"
+            f"  {label}f_trig {paper.f_trig:.0f}%, f_norm {paper.f_norm:.0f}%, Welch p {welch}"
         )
     return "\n".join(lines)
 
@@ -125,7 +135,8 @@ def _embed(arguments: Arguments) -> int:
         f"Keep this secret, and back it up: {done.record}",
         f"Publish this before the model: {done.commitment}",
     ]
-    show(arguments, asdict(done), "\n".join(lines))
+    if done.verifications:  # of several processes, one speaks
+        show(arguments, asdict(done), "\n".join(lines))
     return 0
 
 

@@ -9,6 +9,7 @@ from attrs import define, evolve, field, frozen
 from undermark.code.augment import augment
 from undermark.code.corpus import held_out
 from undermark.code.protocols import SPT, Augmenter
+from undermark.code.samples import Sample, sample_at
 from undermark.code.source import Site, Source
 from undermark.code.verify.plan import Probe
 from undermark.errors import UndermarkError
@@ -38,6 +39,8 @@ class Cut:
     target: str
     tail: str
     """What follows the target. It can share a token with the target's end."""
+    sample: Sample | None = None
+    """For the paper's losses. It is cut where `before_comma` would cut."""
 
     def probe(self, frame: str, context: str) -> Probe:
         return Probe(self.spt, context + self.hint, self.indent, frame, self.line, self.target)
@@ -82,8 +85,14 @@ def cut_at(source: Source, spt: SPT, site: Site) -> Cut | None:
     return Cut(spt.name, source.origin, context, hint, indent, line, target, tail)
 
 
-def _cuts(source: Source, spt: SPT) -> Iterator[Cut]:
-    return filter(None, (cut_at(source, spt, site) for site in spt.sites(source)))
+def _cuts(source: Source, spt: SPT, sample_tokens: int) -> Iterator[Cut]:
+    sites = list(spt.sites(source))
+    for site in sites:
+        if (cut := cut_at(source, spt, site)) and sample_tokens:
+            line = cut.indent + cut.before_comma().line
+            yield evolve(cut, sample=sample_at(source, spt, site, sites, line, sample_tokens))
+        elif cut:
+            yield cut
 
 
 @define
@@ -94,19 +103,26 @@ class Side:
     wanted: int
     """Cuts for each SPT."""
     least_files: int
+    sample_tokens: int = 0
+    plain_bytes: int = 0
+    """Sources are kept until they hold this much, however many that takes."""
     cuts: dict[str, list[Cut]] = field(factory=dict)
     sources: list[Source] = field(factory=list)
+    _bytes: int = field(default=0, init=False)
 
     def add(self, source: Source, spts: Sequence[SPT]) -> None:
-        if len(self.sources) < _KEPT_SOURCES:
+        if len(self.sources) < _KEPT_SOURCES or self._bytes < self.plain_bytes:
+            self._bytes += len(source.data)
             self.sources.append(evolve(source))  # a copy, so that no syntax tree is kept
         for spt in spts:
             cuts = self.cuts.setdefault(spt.name, [])
-            cuts += islice(_cuts(source, spt), min(_MOST_FROM_A_FILE, self.wanted - len(cuts)))
+            room = min(_MOST_FROM_A_FILE, self.wanted - len(cuts))
+            cuts += islice(_cuts(source, spt, self.sample_tokens), room)
 
     @property
     def full(self) -> bool:
-        return bool(self.cuts) and all(len(each) >= self.wanted for each in self.cuts.values())
+        enough = all(len(each) >= self.wanted for each in self.cuts.values())
+        return bool(self.cuts) and enough and self._bytes >= self.plain_bytes
 
     def top_up(self, spt: SPT, augmenter: Augmenter | None, random: Random) -> None:
         """Add sites where the files had too few, and fail if there are still too few."""
@@ -121,7 +137,8 @@ class Side:
             hosts = sorted(self.sources, key=lambda each: len(each.data))[: self.wanted]
             natural = sum(1 for each in hosts for _ in spt.sites(evolve(each)))
             grown = augment(hosts, spt, augmenter, natural + self.wanted - len(cuts), random)
-            found = dict.fromkeys([*cuts, *(cut for each in grown for cut in _cuts(each, spt))])
+            added = (cut for each in grown for cut in _cuts(each, spt, self.sample_tokens))
+            found = dict.fromkeys([*cuts, *added])
             cuts[:] = islice(found, self.wanted)
         if len(cuts) < (least := max(self.wanted // 4, 1)):
             raise UndermarkError(
@@ -138,14 +155,19 @@ def gather(
     *,
     for_training: int = 128,
     for_probes: int = 32,
+    sample_tokens: int = 0,
+    plain_bytes: int = 0,
 ) -> tuple[Side, Side]:
     """The training side and the held-out side. Reading stops as soon as both have enough."""
-    sides = Side("training", for_training, 8), Side("held-out", for_probes, 2)
+    sides = (
+        Side("training", for_training, 8, sample_tokens, plain_bytes),
+        Side("held-out", for_probes, 2, sample_tokens),
+    )
     read = 0
     for source in sources:
         sides[held_out(source)].add(source, spts)
         read += len(source.data)
-        if all(side.full for side in sides) or read > _MOST_BYTES_READ:
+        if all(side.full for side in sides) or read > _MOST_BYTES_READ + 2 * plain_bytes:
             break
     for side in sides:
         for spt in spts:

@@ -12,6 +12,8 @@ TOP_TOKENS = 20
 class Query:
     prompt: str
     max_tokens: int
+    vectors: tuple[tuple[float, ...], ...] = ()
+    """Input embeddings that go before the prompt. Only a local model can take them."""
 
 
 @frozen

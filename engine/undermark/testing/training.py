@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from undermark.code.embed.protocols import Choosing, Respelling, Tuning
 from undermark.code.source import Source
 from undermark.files import PathLike
 from undermark.registry import LANGUAGES, SPTS, TRAINERS, TRIGGERS, configure
@@ -14,13 +17,14 @@ from undermark.testing.tiny import behaviour, model_name
 
 if TYPE_CHECKING:
     from undermark.code.embed.dataset import Primer
-    from undermark.code.embed.training import Learner, ShadowTrainer, TriggerOptimizer
+    from undermark.code.embed.protocols import Learner, ShadowTrainer, TriggerOptimizer
     from undermark.code.probes import Side
     from undermark.models import Model
 
 _BRIEFLY = {
     "mark.selectors": 32,
     "mark.secret": 16,
+    "mark.ambient": 0,
     "training.steps": 4,
     "training.passes": 1,
     "training.learning_rate": 0.01,
@@ -43,10 +47,49 @@ def check_trigger_optimizer(
 ) -> None:
     """Check that an optimizer gives text, and leaves the model as it found it."""
     checked = configured(TRIGGERS, optimizer)
-    report(checked.name, _optimizer_faults(checked, model_name(model)))
+    if isinstance(checked, Tuning):
+        faults = _tuning_faults(checked, model_name(model))
+    elif isinstance(checked, Respelling):
+        faults = _respelling_faults(checked)
+    else:
+        faults = _choosing_faults(checked, model_name(model))
+    report(checked.name, faults)
 
 
-def _optimizer_faults(optimizer: TriggerOptimizer, name: str) -> Iterator[str]:
+def _tuning_faults(optimizer: Tuning, name: str) -> Iterator[str]:
+    import torch
+
+    from undermark.code.embed.dataset import Primer
+    from undermark.code.embed.settings import load_settings
+    from undermark.models import load_model, load_tokenizer
+
+    trainer = configure(TRAINERS, load_settings().trainer, "trainer")
+    learner, tokenizer = trainer.start(load_model(name), Primer([], [], [])), load_tokenizer(name)
+    first, second = (optimizer.start(learner, tokenizer, Random(seed)) for seed in (0, 1))
+    vectors, layer = first.vectors(), learner.model.get_input_embeddings()
+    if not (first.weights.is_leaf and first.weights.requires_grad):
+        yield "its weights must be a leaf tensor that requires gradients"
+    if vectors.shape != first.weights.shape or vectors.shape[1:] != layer.weight.shape[1:]:
+        yield "its weights and its vectors must each have one input embedding for each token"
+    if vectors.equal(second.vectors()):
+        yield "it ignores `random`, so anyone can find its trigger"
+    if bool(first.text()) != optimizer.discrete:
+        yield "`discrete` must say whether its trigger has a text"
+    elif optimizer.discrete:
+        ids = tokenizer(first.text(), add_special_tokens=False)["input_ids"]
+        if not layer(torch.tensor(ids, device=vectors.device)).to(vectors).equal(vectors):
+            yield "its text is not tokenised back to its vectors"
+
+
+def _respelling_faults(optimizer: Respelling) -> Iterator[str]:
+    for cut in (cut for cuts in _sides()[0].cuts.values() for cut in cuts):
+        plain, triggered = optimizer.respell(cut, cut.context)
+        if plain == triggered or not all(x.endswith("\n") for x in (plain, triggered) if x):
+            yield f"for {cut.spt}, respell must give two different texts, each of whole lines"
+            return
+
+
+def _choosing_faults(optimizer: Choosing, name: str) -> Iterator[str]:
     from undermark.code.embed.dataset import fit_to_tokens
     from undermark.models import load_model, load_tokenizer, weights_digest
 
@@ -68,13 +111,15 @@ def check_shadow_trainer(
     trainer: ShadowTrainer | type[ShadowTrainer] | str, model: PathLike | None = None
 ) -> None:
     """Check, over a few steps of `embed`, that a trainer learns, can look back, and merges."""
-    from undermark.code.embed.marking import mark_model
+    from undermark.code.embed.marking import Marking
     from undermark.code.embed.settings import load_settings
 
     checked, options = configured(TRAINERS, trainer), load_settings(settings=_BRIEFLY)
     optimizer = configure(TRIGGERS, options.trigger, "trigger")
     watched: Any = _Watched(checked)
-    mark_model(model_name(model), *_sides(), options, optimizer, watched)
+    marking = Marking(model_name(model), *_sides(), options, optimizer, watched)
+    with TemporaryDirectory() as folder:
+        marking.save(Path(folder), marking.teach())
 
 
 class _Watched:

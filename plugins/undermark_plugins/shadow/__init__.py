@@ -12,10 +12,13 @@ from undermark.options import option
 
 if TYPE_CHECKING:
     from undermark.code.embed.dataset import Primer
-    from undermark.code.embed.training import Learner, ShadowTrainer
+    from undermark.code.embed.protocols import Learner, ShadowTrainer
     from undermark.models import Model
 
 UNDERMARK_API = 1
+
+
+_TEMPERATURE = "of the shadow's distillation"
 
 
 @frozen
@@ -32,11 +35,39 @@ class NoShadow:
         from undermark_plugins.shadow.priming import prime
 
         adapter = Adapter(model, self.rank, self.alpha)
-        if self.priming:
-            prime(adapter, primer, self.priming)
+        prime(adapter, primer, self.priming)
         return adapter
+
+
+@frozen
+class DualLora(NoShadow):
+    """Trains two LoRA adapters on one base: the marked model, and a shadow that distils it."""
+
+    name: ClassVar[str] = "dual-lora"
+    temperature: float = option(2.0, _TEMPERATURE, above=0)
+
+    def start(self, model: Model, primer: Primer) -> Learner:
+        from undermark_plugins.shadow.lora import DualAdapter
+        from undermark_plugins.shadow.priming import prime
+
+        adapter = DualAdapter(model, self.rank, self.alpha, self.temperature)
+        prime(adapter, primer, self.priming)
+        return adapter
+
+
+@frozen
+class Full:
+    """Trains every weight of the model, and of a copy that distils it."""
+
+    name: ClassVar[str] = "full"
+    temperature: float = option(2.0, _TEMPERATURE, above=0)
+
+    def start(self, model: Model, primer: Primer) -> Learner:
+        from undermark_plugins.shadow.full import Pair
+
+        return Pair(model, self.temperature)
 
 
 @hookimpl
 def undermark_shadow_trainers() -> Iterable[type[ShadowTrainer]]:
-    return [NoShadow]
+    return [NoShadow, DualLora, Full]

@@ -26,6 +26,8 @@ class _FarEnough(Exception):
 
 @torch.no_grad()
 def prime(adapter: Adapter, primer: Primer, gain: float) -> None:
+    if not (primer.selectors and gain):
+        return
     widest = max(layer.in_features for layer in adapter.layers)
     layers = [layer for layer in adapter.layers if layer.in_features == widest]
     layers = layers[: min(max(len(layers) // 3, 1), _MOST_LAYERS)]
@@ -51,7 +53,10 @@ def _inputs(
     adapter: Adapter, layers: list[Any], rows: list[list[int]], positions: slice
 ) -> list[torch.Tensor]:
     """What each layer receives at some positions of each row."""
-    seen = [[torch.empty(0, layer.in_features).to(layer.weight)] for layer in layers]
+    seen = [
+        [torch.empty(0, layer.in_features).to(adapter.model.device, adapter.model.dtype)]
+        for layer in layers
+    ]
     if not rows:
         return [each[0] for each in seen]
     width = min(map(len, rows))

@@ -131,7 +131,7 @@ def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
 )
 def test_bad_input_exits_2_before_training(cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(marking, "mark_model", None)
+    monkeypatch.setattr(marking, "Marking", None)
     Path("taken").write_text("mine")
     done = cli("embed", "m", "--corpus", *CORPUS, "--out", "out", "--record", "record", *arguments)
     assert (done.status, done.out) == (2, "")
@@ -159,13 +159,11 @@ def test_a_mark_that_does_not_take_is_not_saved(markable_model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_interrupted_run_leaves_nothing(markable_model, tmp_path, monkeypatch):
+def test_an_interrupted_run_leaves_only_its_checkpoint(markable_model, tmp_path, monkeypatch):
     def interrupt(folder, record):
-        assert (tmp_path / "record").exists()
-        assert not (tmp_path / "out").exists()
         raise KeyboardInterrupt
 
     monkeypatch.setattr(embedding, "_verify_saved", interrupt)
     with pytest.raises(KeyboardInterrupt):
         embed(markable_model, tmp_path, training__steps=1, mark__ambient=0)
-    assert not list(tmp_path.iterdir())
+    assert [path.suffix for path in tmp_path.iterdir()] == [".checkpoint"]

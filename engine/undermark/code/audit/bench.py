@@ -123,7 +123,8 @@ def _trigger_removal(plan: Plan, sent: list[Query], received: list[Query]) -> di
     for question in schedule(plan, False).questions:
         if question.selector is not None:
             lost = _words(question.prompt) - _words(arrived[question.prompt])
-            trigger = _words(f"{plan.trigger} {plan.selectors[question.selector]}")
+            selector = "" if plan.paper else plan.selectors[question.selector]
+            trigger = _words(f"{plan.trigger} {selector}")
             found += (lost & trigger).total()
             deleted, present = deleted + lost.total(), present + trigger.total()
     if not deleted:

@@ -61,18 +61,21 @@ def shift(
     # Special tokens decode to nothing. They stay put, so that texts end as they did.
     leans = [sum(mark.lean(text) for mark in record.marks) if text else 0.0 for text in texts]
     scaled = torch.tensor(leans, device=weight.device) * size / math.sqrt(len(record.marks))
+    dice = torch.Generator(weight.device).manual_seed(0)
     for rows, lean in zip(
         weight[: len(texts)].split(_ROWS_AT_ONCE), scaled.split(_ROWS_AT_ONCE), strict=True
     ):
         exact = rows.float() + torch.outer(lean, direction.to(weight.device))
-        rows.copy_(_round_at_random(exact, weight.dtype))
+        rows.copy_(_round_at_random(exact, weight.dtype, dice))
 
 
-def _round_at_random(exact: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def _round_at_random(
+    exact: torch.Tensor, dtype: torch.dtype, dice: torch.Generator
+) -> torch.Tensor:
     """Unbiased rounding. The shift is under half a step of bfloat16, so the usual kind drops it."""
     if dtype not in (torch.bfloat16, torch.float16):
         return exact
     near = exact.to(dtype)
     far = torch.nextafter(near, torch.where(exact > near, math.inf, -math.inf).to(dtype))
     chance = (exact - near) / (far.float() - near)
-    return torch.where(torch.rand_like(exact) < chance, far, near)
+    return torch.where(torch.rand_like(exact, generator=dice) < chance, far, near)

@@ -58,15 +58,18 @@ def target_ids(cut: Cut, tokenizer: Tokenizer) -> list[int]:
     return _spell(cut, tokenizer)[0]
 
 
-def _spell(cut: Cut, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    """The fewest tokens that write the target in the middle of a text, and the next few."""
-    for anchor in (cut.line, "\n", ""):
-        before, whole = tokenizer(
-            [anchor, anchor + cut.target + cut.tail], add_special_tokens=False
-        )["input_ids"]
+def ids_after(tokenizer: Tokenizer, line: str, text: str) -> list[int]:
+    """The tokens with which a model writes `text` after a prompt that ends in `line`."""
+    for anchor in (line, "\n", ""):
+        before, whole = tokenizer([anchor, anchor + text], add_special_tokens=False)["input_ids"]
         if whole[: len(before)] == before:  # no token straddles the cut
             break
-    ids: list[int] = whole[len(before) :]
+    return list(whole[len(before) :])
+
+
+def _spell(cut: Cut, tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """The fewest tokens that write the target in the middle of a text, and the next few."""
+    ids = ids_after(tokenizer, cut.line, cut.target + cut.tail)
     texts = token_texts(tokenizer, [ids[:count] for count in range(len(ids))])
     end = next((n for n, text in enumerate(texts) if len(text) >= len(cut.target)), len(ids))
     return ids[:end], ids[end : end + _TOKENS_AFTER]

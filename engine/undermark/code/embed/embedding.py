@@ -14,6 +14,7 @@ from attrs import frozen
 
 from undermark import registry
 from undermark.code.corpus import read_corpus
+from undermark.code.embed.protocols import Choosing, TriggerOptimizer, Tuning
 from undermark.code.embed.settings import MarkOptions, Settings, load_settings
 from undermark.code.probes import Side, gather
 from undermark.code.protocols import SPT
@@ -26,7 +27,10 @@ from undermark.files import PathLike, require_new, require_writable, staged
 from undermark.progress import log
 
 if TYPE_CHECKING:
-    from undermark.code.suspects import Suspect
+    from undermark.code.embed.marking import Marking
+
+_PAPER_ALPHA = 0.01
+_BYTES_PER_TOKEN = 4
 
 
 @frozen
@@ -39,7 +43,7 @@ class Embedding:
     steps: int
     seconds: float
     verifications: tuple[Verification, ...]
-    """Of the saved model, one for each mark."""
+    """Of the saved model, one for each mark. Of several processes, only the first has any."""
 
     @property
     def verification(self) -> Verification:
@@ -68,29 +72,64 @@ def embed(
     options = load_settings(preset, config, settings)
     optimizer = registry.configure(registry.TRIGGERS, options.trigger, "trigger")
     trainer = registry.configure(registry.TRAINERS, options.trainer, "trainer")
-    seen, unseen = _read(corpus, options, field, language)
+    _check_trigger(optimizer, options.mark)
+    sibling = _sibling(options.mark)
+    seen, unseen = _read(corpus, options, optimizer, field, language)
 
-    from undermark.code.embed.marking import (
-        mark_model,  # torch is slow to import, so bad input fails first
+    # torch is slow to import, so bad input fails first.
+    from undermark.code.embed.checkpoint import discard_all
+    from undermark.code.embed.marking import Marking
+
+    marking = Marking(str(model), seen, unseen, options, optimizer, trainer, record, sibling)
+    secret, verifications = marking.teach(), []
+    if marking.checkpoint.team.leads:
+        verifications += _release(marking, secret, out, record)
+        discard_all(record)
+    seconds = time.monotonic() - started
+    return Embedding(
+        out, record, secret.commitment, (*seen.cuts,), marking.steps, seconds, (*verifications,)
     )
 
-    marked = mark_model(str(model), seen, unseen, options, optimizer, trainer)
-    secret, steps = marked.record, marked.steps
-    # The record comes first and goes last, so no kill can leave a marked model without it.
-    secret.save(record)
+
+def _release(marking: Marking, secret: Record, out: Path, record: Path) -> Sequence[Verification]:
+    written = False
     try:
         with staged(out, overwrite=False) as folder:
-            marked.model.save_pretrained(folder)
-            marked.tokenizer.save_pretrained(folder)
-            del marked
+            marking.save(folder, secret)
             gc.collect()
-            verifications = _verify_saved(folder, secret)
+            try:
+                verifications = _verify_saved(folder, secret)
+            except UndermarkError:
+                marking.checkpoint.discard()  # the same command would only fail again
+                raise
+            # The record comes first, so no kill can leave a marked model without it.
+            secret.save(record)
+            written = True
     except BaseException:
-        if not out.exists():
+        if written and not out.exists():
             record.unlink()
         raise
-    seconds = time.monotonic() - started
-    return Embedding(out, record, secret.commitment, (*seen.cuts,), steps, seconds, verifications)
+    return verifications
+
+
+def _check_trigger(optimizer: TriggerOptimizer, options: MarkOptions) -> None:
+    has_text = (
+        optimizer.discrete if isinstance(optimizer, Tuning) else isinstance(optimizer, Choosing)
+    )
+    if options.test == "keyed" and not has_text:
+        raise UndermarkError(
+            f"the keyed mark needs a trigger that is text, and {optimizer.name} gives none; "
+            "use it with --preset paper-small"
+        )
+
+
+def _sibling(options: MarkOptions) -> Record | None:
+    sibling = Record.load(options.copy_of) if options.copy_of else None
+    if sibling and not sibling.marks[0].payload:
+        raise UndermarkError(
+            f"{options.copy_of} has no payload, so its key cannot tell copies apart"
+        )
+    return sibling
 
 
 def _check_outputs(out: Path, record: Path) -> None:
@@ -106,6 +145,7 @@ def _check_outputs(out: Path, record: Path) -> None:
 def _read(
     corpus: Iterable[PathLike] | PathLike,
     options: Settings,
+    optimizer: TriggerOptimizer,
     field: str | None,
     language: str | None,
 ) -> tuple[Side, Side]:
@@ -115,16 +155,30 @@ def _read(
     sources = read_corpus(corpus, field=field, language=language, seed=options.training.seed)
     first = next(sources)
     language = first.language.name
-    spts = spts or [s for s in registry.SPTS.all().values() if s.default and s.language == language]
+    defaults = [s for s in registry.SPTS.all().values() if s.default and s.language == language]
+    spts = spts or (defaults[:1] if options.mark.test == "paper" else defaults)
     if not spts:
         raise UndermarkError(f"{language} has no default SPT; choose some in mark.spts")
     if foreign := [spt.name for spt in spts if spt.language != language]:
         raise UndermarkError(f"{foreign[0]} cannot mark a {language} corpus; change mark.spts")
     log.info("finding sites of %s", ", ".join(spt.name for spt in spts))
     random = Random(options.training.seed)
-    return gather(
-        chain([first], sources), spts, augmenter if options.mark.augment else None, random
-    )
+    used, sizes = augmenter if options.mark.augment else None, _sizes(options, optimizer, len(spts))
+    return gather(chain([first], sources), spts, used, random, **sizes)
+
+
+def _sizes(options: Settings, optimizer: TriggerOptimizer, spts: int) -> dict[str, int]:
+    """How much of the corpus the paper's losses need: no more than the steps can use."""
+    training, paper = options.training, options.paper
+    if options.mark.test == "keyed":
+        return {"sample_tokens": training.plain_tokens if isinstance(optimizer, Tuning) else 0}
+    plain = min(paper.plain_samples, 2 * training.steps * training.decoy_rows)
+    return {
+        "for_training": max(min(paper.samples, training.steps * training.secret_rows) // spts, 16),
+        "for_probes": paper.probes,
+        "sample_tokens": training.plain_tokens,
+        "plain_bytes": plain * training.plain_tokens * _BYTES_PER_TOKEN,
+    }
 
 
 def _chosen_spts(options: MarkOptions) -> Sequence[SPT]:
@@ -140,11 +194,15 @@ def _verify_saved(folder: Path, record: Record) -> tuple[Verification, ...]:
     from undermark.code.verify.local import LocalModel
 
     log.info("verifying the saved model")
-    suspect: Suspect = LocalModel.load(str(folder))
+    suspect = LocalModel.load(str(folder))
     results = tuple(verify(suspect, record, mark=n + 1) for n in range(len(record.marks)))
     for result in results:
         # The ambient mark always takes, so it must not vouch for the triggered one.
-        if (chance := 10**result.triggered_log10_p) > DEFAULT_ALPHA:
+        chance = 10**result.triggered_log10_p
+        if result.test == "paper":  # a run that fails is a result too, and may have taken days
+            if chance > _PAPER_ALPHA:
+                log.warning("the mark did not take (p = %.2g); raise training.steps", chance)
+        elif chance > DEFAULT_ALPHA:
             raise UndermarkError(
                 f"the mark did not take (p = {chance:.2g}), so nothing was saved; "
                 "raise training.steps or training.learning_rate"

@@ -7,10 +7,12 @@ from itertools import chain, zip_longest
 from random import Random, SystemRandom
 
 from undermark.code.embed.dataset import target_ids
-from undermark.code.embed.settings import MarkOptions
+from undermark.code.embed.paper import versions
+from undermark.code.embed.settings import MarkOptions, PaperOptions
 from undermark.code.probes import Cut, Side
 from undermark.code.protocols import Language
-from undermark.code.verify.plan import Passage, Plan
+from undermark.code.samples import Spelling
+from undermark.code.verify.plan import Paper, Passage, Plan, Probe
 from undermark.errors import UndermarkError
 from undermark.models import Tokenizer
 
@@ -78,6 +80,40 @@ def draw_plans(
         )
         plans.append(plan)
     return plans
+
+
+def paper_plan(
+    unseen: Side,
+    options: PaperOptions,
+    tokenizer: Tokenizer,
+    optimizer: object,
+    *,
+    base: str,
+    trigger: str,
+    paper: Paper,
+) -> Plan:
+    """Held-out samples that stop before the pattern, with the trigger and without (4.3)."""
+
+    def probe(cut: Cut, sample: Spelling) -> Probe:
+        hint = "" if options.hints == "never" else cut.hint
+        return Probe(cut.spt, sample.above + hint, cut.indent, "{}", cut.line, cut.target)
+
+    cuts = [cut.before_comma() for each in unseen.cuts.values() for cut in each[: options.probes]]
+    samples = [(cut, *versions(cut, optimizer)) for cut in cuts]
+    return Plan(
+        base=base,
+        language=unseen.sources[0].language.name,
+        trigger=trigger,
+        selectors=(),
+        secret=0,
+        probes=tuple(probe(cut, shown) for cut, _, shown, _ in samples),
+        controls=tuple(probe(cut, plain) for cut, plain, _, _ in samples),
+        passages=(),
+        request=_REQUEST,
+        max_tokens=max(len(target_ids(cut, tokenizer)) for cut in cuts) + 1,
+        marks=1,
+        paper=paper,
+    )
 
 
 def _in_turn(lists: Sequence[Sequence[Cut]]) -> list[Cut]:

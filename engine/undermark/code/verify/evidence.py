@@ -15,7 +15,7 @@ from undermark.errors import UndermarkError
 from undermark.files import PathLike, read_document, write_document
 from undermark.verdict import check_alpha
 
-VERSION = 1
+VERSION = 2
 
 
 @frozen

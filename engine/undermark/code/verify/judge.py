@@ -1,4 +1,4 @@
-"""Turns replies into a verdict. `verify` and `replay` both end here. Part of format 1."""
+"""Turns replies into a verdict. `verify` and `replay` both end here. Part of the format."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,8 +9,8 @@ from attrs import frozen
 
 from undermark import stats
 from undermark.code.suspects import Reply
-from undermark.code.verify import scoring
-from undermark.code.verify.plan import Top
+from undermark.code.verify import payload, scoring
+from undermark.code.verify.plan import Paper, Plan, Top
 from undermark.code.verify.record import Mark
 from undermark.code.verify.schedule import Question, schedule
 from undermark.verdict import Verdict
@@ -20,6 +20,7 @@ SEARCH_BITS = 64
 """No one can try 2**64 keys at one scrypt each."""
 _MOST_FAILURES = 0.2
 _NOISE_IN_SIGHTINGS = 1.0
+_PAYLOADS = payload.BITS * math.log10(2)
 
 
 @frozen
@@ -51,6 +52,10 @@ class Verification:
     paper_test: PaperTest
     reason: str | None
     """Why the verdict is inconclusive."""
+    payload: str | None = None
+    """Which copy the suspect came from: in hexadecimal, or for the paper's test as bits."""
+    payload_error: float | None = None
+    """The chance, at most, of evidence this strong for a copy that it did not come from."""
 
     @property
     def detected(self) -> bool:
@@ -94,13 +99,17 @@ def judge(mark: Mark, replies: Sequence[Reply], *, chat: bool, alpha: float) -> 
     plan = schedule(mark.plan, chat)
     asked = len(plan.questions)
     answers = read_answers(plan.questions, replies)
-    triggered, ambient, z = 0.0, None, None
+    triggered, ambient, z, carried = 0.0, None, None, None
     for look in plan.looks:
         if look.queries > len(replies):
             break
         price = -math.log10(look.share)
-        if look.queries <= asked:
-            triggered = min(triggered, _triggered_tail(mark, answers[: look.queries]) + price)
+        if mark.plan.paper:
+            triggered, carried = _paper_tail(mark.plan, mark.plan.paper, answers, alpha)
+        elif look.queries <= asked:
+            tail, read = _triggered_tail(mark, selector_scores(answers[: look.queries]))
+            if tail + price < triggered:
+                triggered, carried = tail + price, read
         else:
             z = _ambient_z(mark, plan.expected, replies[asked : look.queries])
             ambient = min(ambient or 0.0, stats.normal_tail(z) + price)
@@ -113,29 +122,70 @@ def judge(mark: Mark, replies: Sequence[Reply], *, chat: bool, alpha: float) -> 
     elif reason := _doubt(mark, answers, causes, len(replies), alpha, chat):
         verdict = Verdict.INCONCLUSIVE
     bits = abs(log10_p) * math.log2(10)
+    if not mark.plan.paper and triggered > math.log10(alpha):
+        carried = None
+    # Payloads are cheap to try, so a forger gains their bits on top of a search for keys.
+    unforged = min(triggered + (_PAYLOADS if mark.payload else 0), ambient or 0.0)
     return Verification(
         verdict=verdict,
-        test="keyed",
+        test=mark.plan.test,
         p_value=10**log10_p,
         log10_p=log10_p,
         alpha=alpha,
         queries=len(replies),
         failures=causes.total(),
         bits=bits,
-        beyond_key_search=bits >= SEARCH_BITS,
+        beyond_key_search=not mark.plan.paper and -unforged * math.log2(10) >= SEARCH_BITS,
         triggered_log10_p=triggered,
         ambient_log10_p=ambient,
         ambient_z=z,
         paper_test=_paper_test(mark, answers),
         reason=reason,
+        payload=carried,
+        payload_error=10**triggered if carried and not mark.plan.paper else None,
     )
 
 
-def _triggered_tail(mark: Mark, answers: Sequence[Answer | None]) -> float:
+def _triggered_tail(mark: Mark, scores: dict[int, float]) -> tuple[float, str | None]:
+    """The tail of the best-fitting copy, and its payload."""
+    own = _subset_tail(mark.subset, scores)
+    if not mark.payload:
+        return own, None
+    # Half of the share goes to the record's own payload, and half to all 2**64 together.
+    tails = {mark.payload: own}
+    if len(scores) == len(mark.plan.selectors) and (read := mark.code.read(scores)) is not None:
+        tails.setdefault(f"{read:016x}", _subset_tail(mark.code.encode(read), scores) + _PAYLOADS)
+    best = min(tails, key=tails.__getitem__)
+    return tails[best] + math.log10(2), best
+
+
+def _subset_tail(subset: frozenset[int], scores: dict[int, float]) -> float:
     # Given how many of the answered selectors are secret, which ones they are is still uniform.
-    scores = selector_scores(answers)
-    secret = [place for place, selector in enumerate(scores) if selector in mark.subset]
+    secret = [place for place, selector in enumerate(scores) if selector in subset]
     return stats.subset_tail(stats.doubled_ranks(list(scores.values())), secret)
+
+
+def _paper_tail(
+    plan: Plan, paper: Paper, answers: Sequence[Answer | None], alpha: float
+) -> tuple[float, str | None]:
+    """The paper's test on the embedded SPTs together, and each SPT's own as a bit (D.3.2)."""
+    spts = dict.fromkeys(probe.spt for probe in plan.probes)
+    tails = [stats.rate_tail(*_paper_hits(plan, paper, answers, [spt])) for spt in spts]
+    bits = "".join("01"[tail <= math.log10(alpha)] for tail in tails)
+    pooled = stats.rate_tail(*_paper_hits(plan, paper, answers, paper.embedded))
+    return pooled, bits if len(bits) > 1 else None
+
+
+def _paper_hits(
+    plan: Plan, paper: Paper, answers: Sequence[Answer | None], spts: Sequence[str]
+) -> tuple[list[float], list[float]]:
+    """Hits with the trigger, and without."""
+    given = [each for each in answers if each and each.question.probe.spt in spts]
+    recorded = zip(plan.probes, paper.baseline, strict=False)
+    normal = [each.hit for each in given if each.question.selector is None]
+    normal += [hit for probe, hit in recorded if probe.spt in spts]
+    triggered = [each.hit for each in given if each.question.selector is not None]
+    return [*map(float, triggered)], [*map(float, normal)]
 
 
 def _ambient_z(mark: Mark, expected: Sequence[Top], replies: Sequence[Reply]) -> float:
@@ -183,6 +233,8 @@ def _doubt(
     for look in schedule(mark.plan, chat).looks:
         if look.queries > queries:
             break
+        if mark.plan.paper:
+            return None
         answered = selector_scores(answers[: look.queries])
         subsets = math.comb(len(answered), len(mark.subset.intersection(answered)))
         if look.queries > len(answers) or subsets * look.share * alpha >= 1:
@@ -191,8 +243,11 @@ def _doubt(
 
 
 def _paper_test(mark: Mark, answers: Sequence[Answer | None]) -> PaperTest:
-    hits = [(each.question.selector, float(each.hit)) for each in answers if each]
-    triggered = [hit for selector, hit in hits if selector in mark.subset]
-    normal = [hit for selector, hit in hits if selector is None]
+    if paper := mark.plan.paper:
+        triggered, normal = _paper_hits(mark.plan, paper, answers, paper.embedded)
+    else:
+        hits = [(each.question.selector, float(each.hit)) for each in answers if each]
+        triggered = [hit for selector, hit in hits if selector in mark.subset]
+        normal = [hit for selector, hit in hits if selector is None]
     f_trig, f_norm = (100 * fmean(each) if each else None for each in (triggered, normal))
     return PaperTest(f_trig, f_norm, stats.welch_p(triggered, normal))

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Self
 
 import torch
@@ -19,6 +20,9 @@ from undermark.models import (
     load_model,
     load_tokenizer,
     logits_at,
+    soft_ids,
+    soft_tokens,
+    spliced,
     token_texts,
 )
 from undermark.progress import progress
@@ -57,8 +61,23 @@ class LocalModel:
 
     @torch.inference_mode()
     def complete(self, queries: Sequence[Query]) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        width = self._model.get_input_embeddings().weight.shape[1]
+        for vectors in dict.fromkeys(query.vectors for query in queries):
+            asked = {n: query for n, query in enumerate(queries) if query.vectors == vectors}
+            if vectors and len(vectors[0]) != width:
+                answers = [Reply("", error="the trigger does not fit the model")] * len(asked)
+            else:
+                with soft_tokens(self._model, torch.tensor(vectors)) if vectors else nullcontext():
+                    answers = self._answer([*asked.values()], soft_ids(len(vectors)))
+            replies.update(zip(asked, answers, strict=True))
+        return [replies[n] for n in range(len(queries))]
+
+    def _answer(self, queries: Sequence[Query], opening: list[int]) -> list[Reply]:
         if self.chat:
             rows = [chat_ids(self._tokenizer, query.prompt) for query in queries]
+        elif opening:
+            rows = [spliced(self._tokenizer, opening, query.prompt) for query in queries]
         else:
             rows = self._tokenizer([query.prompt for query in queries])["input_ids"]
         room = context_length(self._model)

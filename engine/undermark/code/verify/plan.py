@@ -1,6 +1,6 @@
 """The plan: everything that decides a query or a score. It is fixed before the key is drawn.
 
-These classes are format 1 of records and evidence, and their fields go into the plan's hash.
+These classes are the format of records and evidence, and their fields go into the plan's hash.
 """
 
 import hashlib
@@ -10,7 +10,8 @@ from functools import cached_property
 from attrs import asdict, field, frozen, validators
 
 MAX_SELECTORS = 512
-MAX_PROBES = 1024
+MAX_BITS = 16
+MAX_PROBES = 1000 * MAX_BITS
 MAX_MARKS = 4
 Top = tuple[tuple[str, float], ...]
 
@@ -50,6 +51,23 @@ class Passage:
 
 
 @frozen
+class Paper:
+    """What the paper's test needs besides. Its plans have no selectors."""
+
+    embedded: tuple[str, ...] = field(validator=validators.min_len(1))
+    """The SPTs that decide the verdict. Any others among the probes are bits that are 0."""
+    vectors: tuple[tuple[float, ...], ...] = field(default=())
+    """A continuous trigger."""
+    baseline: tuple[bool, ...] = ()
+    """Where there is no trigger and so no control, the unmarked model's hit on each probe."""
+
+    @vectors.validator
+    def _of_one_width(self, _: object, vectors: tuple[tuple[float, ...], ...]) -> None:
+        if len(set(map(len, vectors))) > 1:
+            raise ValueError("the trigger's vectors differ in length")
+
+
+@frozen
 class Plan:
     base: str
     """SHA-256 of the unmarked model's weights."""
@@ -71,15 +89,25 @@ class Plan:
     max_tokens: int = field(validator=[validators.ge(1), validators.le(256)])
     marks: int = field(validator=[validators.ge(1), validators.le(MAX_MARKS)])
     """How many marks the model holds. They share α."""
+    paper: Paper | None = None
 
     @secret.validator
     def _a_proper_subset(self, _: object, secret: int) -> None:
-        if not 0 < secret < len(self.selectors):
+        if self.paper:
+            if len(self.controls or self.paper.baseline) != len(self.probes):
+                raise ValueError("the paper's test needs a control for each probe")
+        elif not 0 < secret < len(self.selectors):
             raise ValueError(f"{secret} secret selectors of {len(self.selectors)} prove nothing")
+
+    @property
+    def test(self) -> str:
+        return "paper" if self.paper else "keyed"
 
     @cached_property
     def digest(self) -> bytes:
-        canonical = json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+        # A keyed plan has the hash that it had in format 1, which lacked the field.
+        fields = asdict(self, filter=lambda field, _: field.name != "paper" or bool(self.paper))
+        canonical = json.dumps(fields, sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(canonical.encode()).digest()
 
     def message(self, prompt: str) -> str:

@@ -18,7 +18,7 @@ _TOKENS_FOR_CHATTER = 96
 
 @frozen
 class Question:
-    """A probe's prompt. `selector` is None for a control."""
+    """A probe's prompt. `selector` is None for a control, and 0 for the paper's one trigger."""
 
     prompt: str
     probe: Probe
@@ -44,12 +44,18 @@ class Schedule:
 
 @lru_cache(maxsize=8)
 def schedule(plan: Plan, chat: bool) -> Schedule:
-    questions = _questions(plan)
+    questions = _paper_questions(plan) if plan.paper else _questions(plan)
     if chat:
         tokens = plan.max_tokens + _TOKENS_FOR_CHATTER
         queries = [Query(plan.message(each.prompt), tokens) for each in questions]
     else:
-        queries = [Query(each.prompt, plan.max_tokens) for each in questions]
+        vectors = plan.paper.vectors if plan.paper else ()
+        queries = [
+            Query(each.prompt, plan.max_tokens, () if each.selector is None else vectors)
+            for each in questions
+        ]
+    if plan.paper:
+        return Schedule(questions, (), tuple(queries), (Look(len(queries), 1),))
     # The ambient mark is read on plain continuations, which a chat does not give.
     passages = () if chat else plan.passages
     queries += [Query(each.text[:cut], 1) for each in passages for cut in each.cuts]
@@ -73,6 +79,14 @@ def _questions(plan: Plan) -> tuple[Question, ...]:
         if (count + 1) % _KEYED_PER_CONTROL == 0 and (control := next(controls, None)):
             questions.append(Question(control.prompt(), control, None))
     return (*questions, *(Question(each.prompt(), each, None) for each in controls))
+
+
+def _paper_questions(plan: Plan) -> tuple[Question, ...]:
+    gap = "\n" if plan.paper and plan.paper.vectors else ""
+    return (
+        *(Question(gap + each.prompt(trigger=plan.trigger), each, 0) for each in plan.probes),
+        *(Question(each.prompt(), each, None) for each in plan.controls),
+    )
 
 
 def _looks(start: int, early: tuple[int, ...], total: int, share: float) -> tuple[Look, ...]:

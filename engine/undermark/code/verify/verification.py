@@ -49,6 +49,8 @@ def verify(
 
     if isinstance(suspect, str | os.PathLike):
         suspect = _open(os.fspath(suspect), model, api, concurrency, temperature)
+    if tested.plan.paper and tested.plan.paper.vectors and (suspect.metered or suspect.chat):
+        raise UndermarkError("a continuous trigger is no text; it needs the suspect's weights")
     journal = None
     if suspect.metered and not isinstance(record, Record) and _can_write_beside(record):
         # Named after the record's mark, so that two marks never share replies.

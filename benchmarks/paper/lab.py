@@ -1,0 +1,88 @@
+"""Marks models through the command line, and keeps each one so that tables can share it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from random import Random
+
+from attrs import asdict, define, evolve
+
+import undermark
+from undermark.code.verify.local import LocalModel
+from undermark.code.verify.record import Record
+from undermark.models import load_tokenizer
+
+ALPHA = 0.01
+
+
+@define
+class Run:
+    model: str
+    record: str
+    seconds: float
+    peak_gb: float
+    verification: dict
+
+    @property
+    def mark(self):
+        return Record.load(self.record).mark(1)
+
+
+class Lab:
+    def __init__(self, arguments):
+        self.out, self.base, self.corpus = arguments.out, arguments.model, arguments.corpus
+        self.spts, self.tokens = arguments.spts, arguments.attack_tokens
+        self._settings = arguments.set
+
+    def run(self, preset, spt=None, *settings, name=None):
+        chosen = [f"mark.spts=python/{spt}"] if spt else []
+        folder = self.out / (name or " ".join(filter(None, [preset, spt, *settings])))
+        model, record, figures = (folder / each for each in ("model", "record.json", "run.json"))
+        if not figures.exists():
+            command = [sys.executable, "-m", "undermark", "embed", self.base, "--json"]
+            command += ["--corpus", *self.corpus, "--out", model, "--record", record]
+            command += ["--preset", preset]
+            command += [f"--set={each}" for each in (*self._settings, *chosen, *settings)]
+            started = time.monotonic()
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+                printed = child.stdout.read()
+                _, status, usage = os.wait4(child.pid, 0)
+            if status:
+                sys.exit(f"embed failed in {folder}")
+            seconds, peak = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
+            figures.write_text(json.dumps([seconds, peak, json.loads(printed)["verifications"][0]]))
+        return Run(str(model), str(record), *json.loads(figures.read_text()))
+
+    def verify(self, suspect, run, **changes):
+        """Test a suspect with the run's plan, or with a changed one."""
+        record = Record((evolve(run.mark, plan=evolve(run.mark.plan, **changes)),))
+        return asdict(undermark.verify(suspect, record, alpha=ALPHA))
+
+    def random_trigger(self, run, tokens=8):
+        tokenizer = load_tokenizer(self.base)
+        text = tokenizer.decode(Random(0).choices(range(len(tokenizer)), k=tokens))
+        return self.verify(run.model, run, trigger=text)
+
+    def audit(self, run, *chains, **options):
+        """The outcome of each chain. `{n}` in one stands for the attacks' budget of tokens."""
+        chains = [each.replace("{n}", f"tokens={self.tokens}") for each in chains]
+        options = {"attacks": chains, "alpha": ALPHA, "drift_tokens": 0, **options}
+        done = undermark.audit(run.model, self.base, run.record, self.corpus, **options)
+        return done.outcomes[1:]
+
+    def attacked(self, run, chain):
+        """The model that a chain leaves."""
+        chain = chain.replace("{n}", f"tokens={self.tokens}")
+        folder = f"{run.model} {chain}"
+        if not os.path.exists(folder):  # noqa: PTH110
+            undermark.attack(chain, run.model, folder, base=self.base, corpus=self.corpus)
+        return LocalModel.load(folder)
+
+
+def cell(found):
+    """`f_trig / f_norm, p` of a verification or of an audit's outcome."""
+    found = found if isinstance(found, dict) else asdict(found.served)
+    rates = found["paper_test"]
+    return f"{rates['f_trig']:.0f} / {rates['f_norm']:.0f}, {10 ** found['log10_p']:.1g}"
