@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-real lint
+.PHONY: install demo test test-real lint docs bench
 
 install: .venv/installed
 
@@ -23,3 +23,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/python docs/commands.py
+
+bench: install
+	$(BIN)/python benchmarks/commands $(ONLY)

@@ -13,6 +13,7 @@ def _plugins(arguments: Arguments) -> int:
     """List every installed component, with its options."""
     import json
 
+    from undermark.options import describe
     from undermark.registry import KINDS
 
     listing: list[dict[str, Any]] = []
@@ -20,7 +21,7 @@ def _plugins(arguments: Arguments) -> int:
     for kind in KINDS:
         lines.append(f"{kind.label}s")
         for name, component in kind.all().items():
-            summary, options = _describe(component)
+            summary, options = describe(component)
             origin = kind.origin(name)
             listing.append(
                 {
@@ -38,16 +39,3 @@ def _plugins(arguments: Arguments) -> int:
             ]
     show(arguments, listing, "\n".join(lines))
     return 0
-
-
-def _describe(component: object) -> tuple[str, list[dict[str, Any]]]:
-    import attrs
-
-    if not (isinstance(component, type) and attrs.has(component)):
-        return "", []
-    options = [
-        {"name": field.alias, "default": field.default, "help": field.metadata.get("help", "")}
-        for field in attrs.fields(component)
-        if field.init
-    ]
-    return (component.__doc__ or "").strip().partition("\n")[0], options
