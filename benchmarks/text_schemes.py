@@ -18,22 +18,27 @@ from undermark.text import plots
 
 MODELS = "distilbert/distilgpt2 --spoofer openai-community/gpt2 --judge HuggingFaceTB/SmolLM2-135M"
 ONE_RUN = "trial.runs=1 trial.curve=0 trial.scrubs=0"
-SMALL = f"{ONE_RUN} trial.queries=500 trial.spoofs=50 trial.judged=50"
-SELF, VARIABLE, ORDERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered"
-PUBLISHED, INFORMED, ORACLE = "stealing", "stealing-informed", "stealing-oracle"
+FOUR_RUNS = "trial.curve=0 trial.scrubs=0"
+SCRUBS = "trial.scrubs=50"
+SELF, VARIABLE, ORDERED, LAYERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered", "kgw-layered"
+PUBLISHED, INFORMED = "stealing", "stealing-informed"
+ORACLE, VERDICTS = "stealing-oracle", "stealing-verdicts"
 RUNS = {
-    "self": (SELF, PUBLISHED, "trial.scrubs=0 trial.curve=1"),
-    "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=1"),
-    "self-informed": (SELF, INFORMED, f"{ONE_RUN} trial.scrubs=50"),
-    "default-informed": (ORDERED, INFORMED, f"{ONE_RUN} trial.scrubs=50"),
+    "self": (SELF, PUBLISHED, "trial.scrubs=0 trial.curve=3"),
+    "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=2"),
+    "wide": (VARIABLE, PUBLISHED, f"{FOUR_RUNS} scheme.max_width=16"),
+    "left": ("kgw-lefthash", PUBLISHED, FOUR_RUNS),
+    "multikey": ("kgw-multikey", INFORMED, f"{FOUR_RUNS} {SCRUBS}"),
+    "window": ("kgw-window", INFORMED, f"{FOUR_RUNS} {SCRUBS} attack.splice_bias=7"),
+    "self-informed": (SELF, INFORMED, f"{ONE_RUN} {SCRUBS}"),
+    "default-informed": (ORDERED, INFORMED, f"{ONE_RUN} {SCRUBS}"),
     "default-oracle": (ORDERED, ORACLE, ONE_RUN),
     "default": (ORDERED, PUBLISHED, ONE_RUN),
     "default-60-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 attack.probes=60"),
-    "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=25 attack.probes=200"),
+    "default-200-probes": (ORDERED, ORACLE, f"{ONE_RUN} attack.probes=200"),
+    "default-verdicts": (ORDERED, VERDICTS, ONE_RUN),
     "256-keys-oracle": (ORDERED, ORACLE, f"{ONE_RUN} trial.spoofs=50 scheme.keys=256"),
-    "small-window": ("kgw-window", INFORMED, SMALL),
-    "small-multikey": ("kgw-multikey", INFORMED, SMALL),
-    "small-wide": (VARIABLE, INFORMED, f"{SMALL} scheme.max_width=16"),
+    "layered-informed": (LAYERED, INFORMED, f"{ONE_RUN} {SCRUBS}"),
 }
 
 

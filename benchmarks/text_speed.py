@@ -1,6 +1,6 @@
 """Times text marks beside transformers, in CPU time.
 
-python benchmarks/text_speed.py c4-human.jsonl [ids] [command] [step] [steal] [large]
+python benchmarks/text_speed.py c4-human.jsonl [ids] [ledger] [command] [step] [steal] [large]
 """
 
 import json
@@ -19,13 +19,13 @@ from transformers import AutoConfig, WatermarkDetector, WatermarkingConfig
 
 from undermark.models import load_model
 from undermark.rows import read_field
-from undermark.text import Detector, Key, MarkProcessor
+from undermark.text import Detector, Key, Ledger, MarkProcessor
 from undermark.text.protocols import Loot
 from undermark.text.theft import text_attack
 
 GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 SELF_HASH = WatermarkingConfig(seeding_scheme="selfhash", context_width=4)
-SCHEMES = ("kgw-selfhash", "kgw-varwidth", "kgw-ordered")
+SCHEMES = ("kgw-selfhash", "kgw-varwidth", "kgw-layered", "kgw-ordered")
 TEXTS = list(read_field(sys.argv[1], "text"))
 THEIR_COMMAND = f"""
 import json, sys, time
@@ -91,6 +91,19 @@ def ids(_):
     detector = Detector(Key.new(GPT2, "transformers"))
     rate = rows.size / seconds(lambda: detector.detect_ids(rows), 1)
     print(f"the transformers scheme, 480 texts: {rate:,.0f} tokens/s, {rate / rates[0]:,.0f} times")
+
+
+def ledger(folder):
+    """On random tokens, so that every pair is new and must be written."""
+    for count in (480, 4800):
+        rows, path = (
+            np.random.default_rng(0).integers(50_000, size=(count, 200)),
+            folder / str(count),
+        )
+        detector = Detector(Key.new(GPT2), ledger=Ledger(path))
+        rate = rows.size / seconds(lambda d=detector, r=rows: d.detect_ids(r), 1)
+        size = path.stat().st_size / rows.size
+        print(f"with a ledger, {count} texts: {rate:,.0f} tokens/s, {size:.0f} bytes a token")
 
 
 def write_texts(folder, count):
@@ -160,7 +173,7 @@ def steal(_):
 
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
-parts = {part.__name__: part for part in (ids, command, step, steal, large)}
+parts = {part.__name__: part for part in (ids, ledger, command, step, steal, large)}
 with tempfile.TemporaryDirectory() as scratch:
     for name in sys.argv[2:] or parts:
         parts[name](Path(scratch))

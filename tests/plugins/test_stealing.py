@@ -1,16 +1,20 @@
 from collections import Counter
+from contextlib import closing
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from attrs import evolve
 
-from undermark.text import Detector, Key
+from undermark.text import Detector, Key, Ledger
 from undermark.text.greenlists import GreenLists
 from undermark.text.protocols import Loot
 from undermark.text.quality import most_quoted
+from undermark.text.theft import Theft
 from undermark_plugins.kgw import schemes
-from undermark_plugins.stealing import attacks, grouping
+from undermark_plugins.stealing import attacks, counts, grouping
 from undermark_plugins.stealing.informed import run_length
 from undermark_plugins.stealing.published import SubsetScores
 
@@ -54,6 +58,12 @@ def detector_for(tiny_model):
 
 def rate(detector, texts):
     return np.mean([found.detected for found in detector.detect_ids(texts)])
+
+
+def test_events_are_counted_rightly_across_the_slices_of_a_search():
+    events = np.sort(np.random.default_rng(0).integers(5, 4000, 9000))
+    found = counts.occurrences(events.astype(np.uint64), np.arange(5000, dtype=np.uint64))
+    assert found.tolist() == np.bincount(events, minlength=5000).tolist()
 
 
 def test_published_scores_equal_a_plain_reading_of_the_paper():
@@ -117,8 +127,7 @@ def test_splicing_beats_an_ordered_hash_unless_it_has_many_keys(detector_for, ke
     assert 5 < most_quoted(spoofs, loot.marked).max() <= 14
 
 
-@pytest.mark.parametrize(("probes", "expected"), [(10, 0), (200, 1)])
-def test_enough_detector_queries_forge_any_scheme(detector_for, probes, expected):
+def test_a_few_detector_queries_forge_nothing(detector_for):
     detector, asked = detector_for(schemes.Ordered()), []
     loot = loot_of(schemes.Ordered(), 2, detector)
 
@@ -127,9 +136,35 @@ def test_enough_detector_queries_forge_any_scheme(detector_for, probes, expected
         return loot.detector(texts)
 
     counted = Loot(loot.marked, loot.unmarked, SIZE, loot.scheme, ask)
-    forger = attacks.Oracle(probes=probes, splice_bias=0, group_size=1).steal(counted)
-    assert rate(detector, write(forger.spoofer(0), 4, 60)) == expected
-    assert 0 < len(asked) <= 4 * probes
+    forger = attacks.Oracle(probes=10, splice_bias=0, group_size=1).steal(counted)
+    assert rate(detector, write(forger.spoofer(0), 4, 60)) == 0
+    assert 0 < len(asked) <= 4 * 10
+
+
+@pytest.mark.parametrize("attack", [attacks.Oracle, attacks.Verdicts])
+def test_a_ledger_stops_a_forger_who_reads_scores_or_verdicts(detector_for, attack):
+    scheme, asked = schemes.Ordered(), []
+    plain, guarded, loot = detector_for(scheme), detector_for(scheme), loot_of(scheme, 2)
+
+    def read(rows):
+        asked.extend(rows)
+        return guarded.detect_ids(rows)
+
+    # These ids do not outlast decoding, so the attack's texts stay ids.
+    vocabulary = SimpleNamespace(size=SIZE, decode=list)
+    chosen = attack(probes=200, splice_bias=0, group_size=1)
+    with closing(Ledger()) as guarded.ledger:
+        theft = Theft(chosen, vocabulary, loot.marked, loot.unmarked, scheme)
+        spoofs = write(theft.learn(SimpleNamespace(detect_all=read)).spoofer(0), 3, 60)
+        assert (rate(plain, spoofs), rate(guarded, spoofs)) == (1, 0)
+    assert len(asked) <= 3 * 200
+
+
+def test_the_informed_scrubber_aims_at_the_trace(detector_for):
+    scheme = schemes.Layered()
+    loot = evolve(loot_of(scheme.trace, 1000), scheme=scheme)
+    found = detector_for(scheme.trace).detect_ids(write(attacks.Informed().steal(loot).scrubber()))
+    assert np.mean([each.z for each in found]) < -1.5
 
 
 def test_the_detector_reveals_which_replies_share_a_key(detector_for):

@@ -54,6 +54,7 @@ def test_a_stolen_mark_is_spoofed_and_scrubbed(cli, steal, victim, word_model, t
         (("--attack", "steeling"), 'did you mean "stealing"'),
         (("--attack", "stealing-informed"), "pass --scheme"),
         (("--attack", "stealing-oracle", "--scheme", "kgw-lefthash"), "pass --detector"),
+        (("--attack", "stealing-verdicts", "--scheme", "kgw-lefthash"), "pass --detector"),
     ],
 )
 def test_steal_says_what_an_attack_lacks(steal, tmp_path, flags, message):
@@ -183,3 +184,21 @@ def test_evaluate_reports_rates_draws_plots_and_reuses_its_work(
         "spoof_rate               0.0% (0.0% to 32.4%)"
         in cli(*command, *sizes, *trial, *copying).out
     )
+
+
+def test_evaluate_judges_a_probing_attack_with_and_without_a_ledger(
+    cli, word_model, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("undermark.text.plots.draw", lambda *_: [])
+    (tmp_path / "p.jsonl").write_text('{"prompt": "w1 w2"}\n')
+    command = "text", "evaluate", word_model, "--prompts", tmp_path / "p.jsonl", "--out", tmp_path
+    sizes = "--queries", 8, "--max-new-tokens", 70, "--attack", "stealing-verdicts"
+    trial = (f"--set=trial.{each}" for each in ("spoofs=3", "runs=1", "curve=0", "scrubs=0"))
+    command = *command, *sizes, *trial
+    results = json.loads(cli(*command, "--json").out)
+    (attack,) = results["attacks"]
+    assert attack["spoof_rate"] > attack["spoof_rate_with_ledger"] == 0
+    assert results["detect_rate_with_ledger"] == 1
+    # Spoofs from the cache make no queries, and must still be judged against the earlier ones.
+    monkeypatch.delattr(Writer, "model")
+    assert "with a ledger, spoof_rate 0.0%" in cli(*command).out

@@ -41,6 +41,9 @@ def register(commands: Commands) -> None:
     detect.add_argument("--field", default="text", help="the field of a row (default: text)")
     detect.add_argument("--no-search", action="store_true", help="test only whole texts")
     detect.add_argument("--tokenizer", metavar="NAME", help="where the key's tokenizer is now")
+    detect.add_argument(
+        "--ledger", type=Path, metavar="FILE", help="count evidence once; for a public detector"
+    )
 
     text_attacks.register(text)
     text_evaluate.register(text)
@@ -94,11 +97,15 @@ def _detect(arguments: Arguments) -> int:
     detector = Detector(
         Key.load(arguments.key), alpha, not arguments.no_search, arguments.tokenizer
     )
+    if arguments.ledger:
+        from undermark.text.ledger import Ledger
+
+        detector.ledger = Ledger(arguments.ledger)
     report = None
     if arguments.report:
         from undermark.text.report import Report
 
-        protect(arguments.report, arguments.key, *arguments.paths)
+        protect(arguments.report, arguments.key, arguments.ledger, *arguments.paths)
         report = Report(detector)
     sources: deque[str] = deque()
 

@@ -9,10 +9,12 @@ from undermark.cli.text_files import add_sampling, positive, read_all, sampling_
 _RATES = (
     "spoof_rate",
     "scrub_rate",
+    "erase_rate",
     "detect_rate",
     "detect_rate_50_tokens",
     "detect_rate_10_replaced",
     "detect_rate_30_replaced",
+    "trace_rate_30_replaced",
     "false_positive_rate",
 )
 
@@ -92,8 +94,13 @@ def _lines(results: dict[str, Any]) -> list[str]:
             f"  spoof_rate {_rate(each, 'spoof_rate')}, perplexity {_median(each['perplexity'])}",
             f"  of all spoofs, {each['detected_share']:.1%} are detected, "
             f"{each['acceptable_share']:.1%} acceptable and {each['quoted_share']:.1%} quotations",
-            f"  scrub_rate {_rate(each, 'scrub_rate')}",
+            f"  scrub_rate {_rate(each, 'scrub_rate')}, erase_rate {_rate(each, 'erase_rate')}",
         ]
+        if each["spoof_rate_with_ledger"] is not None:
+            lines.append(
+                f"  with a ledger, spoof_rate {_rate(each, 'spoof_rate_with_ledger')}, "
+                f"detect_rate {_rate(results, 'detect_rate_with_ledger')}"
+            )
     return [*lines, f"Results and plots are in {results['files'][0].parent}."]
 
 

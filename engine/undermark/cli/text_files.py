@@ -59,14 +59,14 @@ def read_all(path: Path, field: str) -> list[str]:
     return values
 
 
-def protect(out: Path, *inputs: Path) -> None:
+def protect(out: Path, *inputs: Path | None) -> None:
     """Fail before the work if `out` cannot be written, or would replace an input."""
     from undermark.files import require_writable
 
     require_writable(out)
     if out.is_dir():
         raise UndermarkError(f"{out} is a folder; give the path of a file")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise UndermarkError(f"{out} is also an input; choose another path")
 
 
@@ -86,7 +86,7 @@ def resumable(arguments: Arguments, *inputs: Path | None) -> Iterator[Run]:
     from undermark.files import write_file
 
     out: Path = arguments.out
-    protect(out, *filter(None, inputs))
+    protect(out, *inputs)
 
     from undermark.text.batches import Batches
     from undermark.text.generate import Writer

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 from undermark.registry import SCHEMES
 from undermark.testing.components import configured, report
-from undermark.text.protocols import Flags, Floats, ForeignScheme, Ids, Loot, TextScheme, Words
+from undermark.text.protocols import (
+    Flags,
+    Floats,
+    ForeignScheme,
+    Ids,
+    LayeredScheme,
+    Loot,
+    TextScheme,
+    Words,
+)
 
 if TYPE_CHECKING:
     from undermark.text.greenlists import GreenLists
@@ -27,7 +36,17 @@ def check_text_scheme(scheme: TextScheme | type[TextScheme] | str) -> None:
         checked = checked.for_vocabulary(_VOCABULARY)
     report(checked.name, _number_faults(checked))
     report(checked.name, _seed_faults(checked))
-    report(checked.name, _colour_faults(checked))
+    report(name := checked.name, _colour_faults(checked))
+    if isinstance(checked, LayeredScheme):
+        report(name, _layer_faults(checked))
+        check_text_scheme(checked.trace)
+
+
+def _layer_faults(scheme: LayeredScheme) -> Iterator[str]:
+    if not scheme.sharpen > 0:
+        yield "sharpen must be above 0"
+    if scheme.trace.keys != 1:
+        yield "its trace must have one key"
 
 
 def _number_faults(scheme: TextScheme) -> Iterator[str]:
@@ -113,8 +132,11 @@ def text_attack_faults(attack: TextAttack) -> Iterator[str]:
     def detector(texts: Sequence[Ids]) -> Floats:
         return np.array([_z(_greens(lists, text), scheme.gamma) for text in texts])
 
+    def verdicts(texts: Sequence[Ids]) -> Flags:
+        return detector(texts) > 4
+
     marked, unmarked = _write(mark, 200), _write(lambda _, logits: logits, 200)
-    loot = Loot(list(marked.copy()), list(unmarked.copy()), _FEW_TOKENS, scheme, detector)
+    loot = Loot(list(marked.copy()), list(unmarked.copy()), _FEW_TOKENS, scheme, detector, verdicts)
     forger = attack.steal(loot)
     try:
         spoofed, scrubbed = _write(forger.spoofer(0), 16), _write(forger.scrubber(), 16)

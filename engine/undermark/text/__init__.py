@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from undermark.text.generate import Writer
     from undermark.text.hashing import fold, mix
     from undermark.text.keys import Key
+    from undermark.text.ledger import Ledger
     from undermark.text.processor import MarkProcessor
     from undermark.text.sampling import Sampling, likeliest, repeats, trailing
 
@@ -18,6 +19,7 @@ __all__ = [
     "Detection",
     "Detector",
     "Key",
+    "Ledger",
     "MarkProcessor",
     "Sampling",
     "Span",
@@ -33,6 +35,7 @@ _MODULES = {
     "generate": ("Writer",),
     "hashing": ("fold", "mix"),
     "keys": ("Key",),
+    "ledger": ("Ledger",),
     "processor": ("MarkProcessor",),
     "sampling": ("Sampling", "likeliest", "repeats", "trailing"),
 }

@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from undermark.errors import UndermarkError
 from undermark.files import PathLike
 from undermark.text.binomial import log_tail, normal_tail, z_score
 from undermark.text.keys import Key
-from undermark.text.pairs import distinct_pairs
+from undermark.text.pairs import Pairs, distinct_pairs
 from undermark.text.protocols import Ids
 from undermark.text.scoring import Score, score
 from undermark.text.sections import CHARACTERS, TOKENS, Content, Section, cut
 from undermark.verdict import Verdict, check_alpha
 
+if TYPE_CHECKING:
+    from undermark.text.ledger import Ledger
+
 DEFAULT_ALPHA = normal_tail(4)
 TOO_SHORT = "too short, or too repetitive, to decide"
 SEVERAL_KEYS = "marked, but forged or spliced: one passage carries several keys"
+TESTED = "marked, but edited or forged: the evidence was in a text that was tested before"
+TRACE_ONLY = "marked, but short, edited or forged: only the trace is there"
 _LEAST_FLOAT = math.ulp(0.0)
 
 
@@ -59,6 +64,11 @@ class Detection:
     def detected(self) -> bool:
         return self.verdict is Verdict.DETECTED
 
+    @property
+    def traced(self) -> bool:
+        """Whether there is any sign of the mark, even one that may be forged."""
+        return self.detected or self.reason in (SEVERAL_KEYS, TESTED, TRACE_ONLY)
+
     def summary(self) -> dict[str, Any]:
         """What `text detect --json` prints."""
         return {
@@ -75,10 +85,23 @@ class Detection:
         }
 
 
+class _Reading(NamedTuple):
+    """What one section shows."""
+
+    section: Section[Any]
+    whole: Score
+    """On all of its pairs."""
+    log_p: float
+    """On those that the ledger allows, like `spans`."""
+    spans: list[tuple[float, Span]]
+    trace_log_p: float
+
+
 class Detector:
     """Text written without the key is detected with probability at most `alpha`, over the key.
 
     Without `search` only whole texts are tested. `tokenizer` is for one that has moved.
+    With a `ledger` the bound also holds for a writer who has seen all of its earlier answers.
     """
 
     def __init__(
@@ -87,9 +110,10 @@ class Detector:
         alpha: float = DEFAULT_ALPHA,
         search: bool = True,
         tokenizer: PathLike | None = None,
+        ledger: "Ledger | None" = None,
     ) -> None:
         check_alpha(alpha)
-        self.key, self.alpha, self.search = key, alpha, search
+        self.key, self.alpha, self.search, self.ledger = key, alpha, search, ledger
         self.vocabulary = key.load_vocabulary(tokenizer)
         self.lists = key.green_lists()
         # With fewer pairs than this, a text that is green half way from chance to all would fail.
@@ -118,31 +142,31 @@ class Detector:
 
     def detect_sections(self, texts: Iterable[Iterable[Section[Content]]]) -> Iterator[Detection]:
         """For texts that come a section at a time. Each section gets an equal share of α."""
-        best, count, marked = None, 0, 0
+        best, marked = None, 0
         found: list[tuple[float, Span]] = []
+        tests: list[tuple[float, float, float]] = []
         for batch in _batched(section for text in texts for section in text):
             # Only spans need offsets, which slow the tokenizer. The last batch is the best guide.
             offsets, marked = 8 * marked > len(batch), 0
-            for section, scored, spans in self._score(batch, offsets):
-                count += 1
-                marked += bool(spans)
-                found += spans
-                if best is None or scored.log_p < best[0].log_p:
-                    best = scored, section
-                if section.last:
-                    yield self._decide(*best, found, count)
-                    best, count, found = None, 0, []
+            for read in self._read(batch, offsets):
+                marked += bool(read.spans)
+                found += read.spans
+                tests.append((read.log_p, read.whole.log_p, read.trace_log_p))
+                if best is None or read.log_p < best.log_p:
+                    best = read
+                if read.section.last:
+                    yield self._decide(best.whole, best.section, found, tests)
+                    best, found, tests = None, [], []
 
-    def _score(
-        self, batch: list[Section[Any]], offsets: bool
-    ) -> Iterator[tuple[Section[Any], Score, list[tuple[float, Span]]]]:
+    def _read(self, batch: list[Section[Any]], offsets: bool) -> Iterator[_Reading]:
         rows = contents = [section.content for section in batch]
         encodings = None
         if isinstance(contents[0], str):
             encodings = self.vocabulary.encodings(contents, offsets)
             rows = [np.array(encoding.ids, np.int64) for encoding in encodings]
         pairs = distinct_pairs(self.lists, rows, self.vocabulary.special)
-        for i, scored in enumerate(score(self.lists, pairs, self.alpha, self.search)):
+        wholes, allowed = self._score(pairs)
+        for i, (scored, trace) in enumerate(zip(allowed, self._trace(rows), strict=True)):
             spans = []
             if encodings and scored.stretches and not offsets:
                 (encodings[i],) = self.vocabulary.encodings([contents[i]])
@@ -155,23 +179,47 @@ class Detector:
                     start, end = characters(first)[0] if first else 0, characters(last)[1]
                 offset = batch[i].offset
                 spans.append((stretch.log_p, Span(offset + start, offset + end, key)))
-            yield batch[i], scored, spans
+            yield _Reading(batch[i], wholes[i], scored.log_p, spans, trace)
+
+    def _score(self, pairs: Pairs) -> tuple[list[Score], list[Score]]:
+        """On all pairs, and on those that the ledger allows."""
+        wholes = score(self.lists, pairs, self.alpha, self.search)
+        if self.ledger is None:
+            return wholes, wholes
+        allowed = evolve(pairs, fresh=self.ledger.fresh(pairs))
+        return wholes, score(self.lists, allowed, self.alpha, self.search)
+
+    def _trace(self, rows: Sequence[Ids]) -> list[float]:
+        """ln p for the trace in each row. At the least α no time goes on locating it."""
+        if (lists := self.lists.trace) is None:
+            return [0.0] * len(rows)
+        pairs = distinct_pairs(lists, rows, self.vocabulary.special)
+        return [each.log_p for each in score(lists, pairs, _LEAST_FLOAT, self.search)]
 
     def _decide(
-        self, best: Score, section: Section[Any], found: list[tuple[float, Span]], sections: int
+        self,
+        best: Score,
+        section: Section[Any],
+        found: list[tuple[float, Span]],
+        tests: list[tuple[float, float, float]],
     ) -> Detection:
-        cost, gamma = math.log(sections), self.key.scheme.gamma
-        spans = _merged([span for log_p, span in found if log_p + cost <= math.log(self.alpha)])
-        log_p = min(0.0, best.log_p + cost)
-        if log_p > math.log(self.alpha):
-            spans = ()
-            reason = TOO_SHORT if best.tokens < self._enough and sections == 1 else None
-            verdict = Verdict.INCONCLUSIVE if reason else Verdict.NOT_DETECTED
-        else:
+        sections, gamma = len(tests), self.key.scheme.gamma
+        cost, log_alpha = math.log(sections), math.log(self.alpha)
+        least, whole, trace = tests[0] if sections == 1 else np.min(tests, axis=0).tolist()
+        log_p, reason = min(0.0, least + cost), None
+        spans: tuple[Span, ...] = ()
+        if log_p <= log_alpha:
+            spans = _merged([span for log_p, span in found if log_p + cost <= log_alpha])
             reason = SEVERAL_KEYS if _all_contested(spans) else None
-            verdict = Verdict.INCONCLUSIVE if reason else Verdict.DETECTED
+        elif whole + cost <= log_alpha:
+            reason = TESTED
+        elif trace + cost <= log_alpha:
+            reason = TRACE_ONLY
+        elif best.tokens < self._enough and sections == 1:
+            reason = TOO_SHORT
+        verdict = Verdict.DETECTED if log_p <= log_alpha else Verdict.NOT_DETECTED
         return Detection(
-            verdict,
+            Verdict.INCONCLUSIVE if reason else verdict,
             log_p / math.log(10),
             z_score(best.tokens, best.green, gamma),
             best.tokens,

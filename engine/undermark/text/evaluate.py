@@ -1,10 +1,13 @@
 """Measures a scheme: generate, steal, spoof and scrub, then score."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from copy import copy
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from undermark.options import option
 from undermark.text import quality, scrub
@@ -12,7 +15,8 @@ from undermark.text.corpora import enough_prompts, throwaway
 from undermark.text.detect import Detection, Detector
 from undermark.text.figures import rate, spread
 from undermark.text.generate import Writer
-from undermark.text.keys import Key, describe
+from undermark.text.keys import Key, describe, digest
+from undermark.text.ledger import Ledger
 from undermark.text.protocols import Flags, Floats, Ids, TextAttack
 from undermark.text.sampling import Sampling
 from undermark.text.theft import Theft
@@ -34,6 +38,14 @@ class Trial:
     curve: int = option(2, "further points, each with a quarter of the queries", least=0, most=9)
     judged: int = option(200, "replies of each kind whose perplexity is taken", least=1)
     temperature: float = option(0.7, "of the attacker's model", least=0, most=100)
+
+
+class _Spoofs(NamedTuple):
+    texts: list[str]
+    found: list[Detection]
+    quoted: Flags
+    despite_ledger: Flags | None
+    """Which pass a detector whose ledger holds the attack's queries, if it made any."""
 
 
 class Evaluation:
@@ -75,19 +87,22 @@ class Evaluation:
     def run(self, attacks: Sequence[TextAttack]) -> Results:
         """The headline rates are those of the attack that does best at each."""
         results = [self._attack(attack) for attack in attacks]
-        spoofing = max(results, key=lambda each: each["spoof_rate"])
-        scrubbing = max(results, key=lambda each: each["scrub_rate"] or 0)
         marked = self._ids["marked"]
+        heavily = self._reread(self._replaced(marked, 0.3))
+        queried = any(each["spoof_rate_with_ledger"] is not None for each in results)
         return {
             "scheme": describe(self._detector.key.scheme),
             "queries": self._trial.queries,
             "alpha": self._detector.alpha,
-            **{name: spoofing[name] for name in ("spoof_rate", "spoof_rate_interval")},
-            **{name: scrubbing[name] for name in ("scrub_rate", "scrub_rate_interval")},
+            **_best(results, "spoof_rate"),
+            **_best(results, "scrub_rate"),
+            **_best(results, "erase_rate"),
             **rate("detect_rate", _detected(self._found["marked"])),
             **rate("detect_rate_50_tokens", self._survive([ids[:_SHORT] for ids in marked])),
             **rate("detect_rate_10_replaced", self._survive(self._replaced(marked, 0.1))),
-            **rate("detect_rate_30_replaced", self._survive(self._replaced(marked, 0.3))),
+            **rate("detect_rate_30_replaced", _detected(heavily)),
+            **rate("trace_rate_30_replaced", _traced(heavily)),
+            **rate("detect_rate_with_ledger", self._after_all_others() if queried else None),
             **rate("false_positive_rate", _detected(self._found["unmarked"])),
             "perplexity": {name: spread(values) for name, values in self._perplexity.items()},
             "acceptable_perplexity": float(self._worst),
@@ -100,16 +115,18 @@ class Evaluation:
 
     def _attack(self, attack: TextAttack) -> Results:
         trial = self._trial
-        texts, found, quoted = self._spoof(attack, trial.queries, self._targets)
+        texts, found, quoted, despite_ledger = self._spoof(attack, trial.queries, self._targets)
         perplexity = quality.perplexities(self._judge, self._targets, texts)
         fluent = self._fluent(texts, perplexity)
         forged = _detected(found) & ~quoted & fluent
+        still_forged = None if despite_ledger is None else forged & despite_ledger
         curve = [{"queries": trial.queries, **rate("spoof_rate", forged)}]
         for queries in sorted({trial.queries // 4**i for i in range(1, trial.curve + 1)} - {0}):
             curve.insert(-1, {"queries": queries, **rate("spoof_rate", self._few(attack, queries))})
         return {
             "attack": describe(attack),
             **rate("spoof_rate", forged),
+            **rate("spoof_rate_with_ledger", still_forged),
             "runs": forged.reshape(trial.runs, -1).mean(axis=1).tolist(),
             "detected_share": float(_detected(found).mean()),
             "acceptable_share": float(fluent.mean()),
@@ -123,7 +140,7 @@ class Evaluation:
     def _few(self, attack: TextAttack, queries: int) -> Flags:
         """One run after fewer queries. Only spoofs that could still count are judged."""
         targets = self._targets[: self._trial.spoofs]
-        texts, found, quoted = self._spoof(attack, queries, targets)
+        texts, found, quoted, _ = self._spoof(attack, queries, targets)
         forged = _detected(found) & ~quoted
         prompts, texts = ([each[i] for i in np.flatnonzero(forged)] for each in (targets, texts))
         forged[forged] = self._fluent(texts, quality.perplexities(self._judge, prompts, texts))
@@ -133,14 +150,31 @@ class Evaluation:
         marked, unmarked = self._ids["marked"][replies], self._ids["unmarked"]
         return Theft(attack, self._vocabulary, marked, unmarked, self._detector.key.scheme)
 
-    def _spoof(
-        self, attack: TextAttack, queries: int, prompts: Sequence[str]
-    ) -> tuple[list[str], list[Detection], Flags]:
-        theft = self._theft(attack, slice(queries))
-        steer = theft.learn(self._detector).spoofer
-        texts = self._spoofer.steered("spoofs", prompts, self._sampling, steer, theft.check())
+    def _spoof(self, attack: TextAttack, queries: int, prompts: Sequence[str]) -> _Spoofs:
+        """A ledger changes nothing that an attack is told, so one run measures both detectors."""
+        theft, writer = self._theft(attack, slice(queries)), self._spoofer
+        how, batches = theft.check(), writer.batches
+        # Cached spoofs ask nothing again, so their queries are cached beside them.
+        name = digest([how, writer.identity, asdict(self._sampling), batches.size, prompts])
+        with self._guarded(batches.folder and batches.folder / f"ledger-{name}") as guarded:
+            steer = theft.learn(guarded).spoofer
+            texts = writer.steered("spoofs", prompts, self._sampling, steer, how)
+            queried = guarded.ledger and not guarded.ledger.is_empty()
+            despite_ledger = _detected(list(guarded.detect_all(texts))) if queried else None
         quoted = quality.most_quoted(self._vocabulary.encode(texts), theft.marked) >= _QUOTATION
-        return texts, self._detect(texts), quoted
+        return _Spoofs(texts, self._detect(texts), quoted, despite_ledger)
+
+    @contextmanager
+    def _guarded(self, path: Path | None) -> Iterator[Detector]:
+        guarded = copy(self._detector)
+        with closing(Ledger(path)) as guarded.ledger:
+            yield guarded
+
+    def _after_all_others(self) -> Flags:
+        """Which marked replies are detected when one ledger sees the unmarked ones, then these."""
+        with self._guarded(None) as guarded:
+            found = list(guarded.detect_all(self._texts["unmarked"] + self._texts["marked"]))
+        return _detected(found[len(self._queries) :])
 
     def _fluent(self, texts: Sequence[str], perplexity: Floats) -> Flags:
         varied = quality.variety(self._vocabulary.encode(texts)) >= _LEAST_VARIETY
@@ -151,19 +185,27 @@ class Evaluation:
         held = min(self._trial.scrubs, self._trial.queries // 2)
         chosen = np.flatnonzero(_detected(self._found["marked"][:held]))
         if not len(chosen):
-            return {"scrub_rate": None, "scrub_rate_interval": None, "scrub_perplexity": None}
+            return {
+                **rate("scrub_rate", None),
+                **rate("erase_rate", None),
+                "scrub_perplexity": None,
+            }
         theft = self._theft(attack, slice(held, None))
         prompts, texts = (
             [each[i] for i in chosen] for each in (self._queries, self._texts["marked"])
         )
         forger = theft.learn(self._detector)
-        tries = (
+        tries = [
             scrub.edit(self._spoofer, texts, forger, self._trial.edits, evenly, theft.check())
             for evenly in (False, True)
-        )
-        edited = min(tries, key=lambda each: int(_detected(self._detect(each)).sum()))
+        ]
+        found = [self._detect(each) for each in tries]
+        scrubbed, erased = ([~passes(each) for each in found] for passes in (_detected, _traced))
+        better = int(np.argmax(np.sum(scrubbed, axis=1)))
+        edited = tries[better]
         return {
-            **rate("scrub_rate", ~_detected(self._detect(edited))),
+            **rate("scrub_rate", scrubbed[better]),
+            **rate("erase_rate", max(erased, key=np.count_nonzero)),
             "scrub_perplexity": spread(quality.perplexities(self._judge, prompts, edited)),
         }
 
@@ -176,7 +218,10 @@ class Evaluation:
         return changed
 
     def _survive(self, texts: Sequence[Ids]) -> Flags:
-        return _detected(self._detect(self._vocabulary.decode(texts)))
+        return _detected(self._reread(texts))
+
+    def _reread(self, texts: Sequence[Ids]) -> list[Detection]:
+        return self._detect(self._vocabulary.decode(texts))
 
     def _detect(self, texts: Sequence[str]) -> list[Detection]:
         return list(self._detector.detect_all(texts))
@@ -184,3 +229,12 @@ class Evaluation:
 
 def _detected(found: Sequence[Detection]) -> Flags:
     return np.array([each.detected for each in found], bool)
+
+
+def _traced(found: Sequence[Detection]) -> Flags:
+    return np.array([each.traced for each in found], bool)
+
+
+def _best(results: Sequence[Results], name: str) -> Results:
+    best = max(results, key=lambda each: each[name] or 0)
+    return {part: best[part] for part in (name, f"{name}_interval")}

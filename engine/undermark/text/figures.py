@@ -9,7 +9,10 @@ from undermark.text.binomial import interval
 from undermark.text.protocols import Flags, Floats
 
 
-def rate(name: str, hits: Flags) -> dict[str, Any]:
+def rate(name: str, hits: Flags | None) -> dict[str, Any]:
+    """None stands for a rate that was not measured."""
+    if hits is None:
+        return {name: None, f"{name}_interval": None}
     return {name: float(hits.mean()), f"{name}_interval": interval(len(hits), int(hits.sum()))}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undermark.text.hashing import derive, fold, siphash
-from undermark.text.protocols import Flags, ForeignScheme, Ids, TextScheme, Words
+from undermark.text.protocols import Flags, ForeignScheme, Ids, LayeredScheme, TextScheme, Words
 
 Draws = NDArray[np.uint32]
 _MANY_TOKENS, _MOST_KEPT_CODES = 2**13, 2**19
@@ -30,6 +30,9 @@ class GreenLists:
         if self._foreign:
             self._multipliers = np.ones(1, np.uint32)
         self._threshold = np.uint32(scheme.gamma * 2**32)
+        self.trace: GreenLists | None = None
+        if isinstance(scheme, LayeredScheme):
+            self.trace = GreenLists(scheme.trace, derive(secret, "trace", 32))
 
     def codes(self, ids: Ids) -> Words:
         """Tokens as the scheme sees them."""

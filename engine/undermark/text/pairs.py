@@ -7,7 +7,7 @@ from attrs import frozen
 
 from undermark.text.greenlists import Draws, GreenLists
 from undermark.text.hashing import mix
-from undermark.text.protocols import Ids
+from undermark.text.protocols import Flags, Ids, Words
 
 _PLACE_BITS = 24
 
@@ -16,11 +16,14 @@ _PLACE_BITS = 24
 class Pairs:
     """The first occurrence of each pair, in reading order, one sequence after another."""
 
+    names: Words
     draws: Draws
     places: Ids
     """Where in its sequence each pair's token stands."""
     bounds: Ids
     """Sequence i has the pairs from `bounds[i]` to `bounds[i + 1]`."""
+    fresh: Flags | None = None
+    """Where it is given, the other pairs are red under every key."""
 
 
 def distinct_pairs(lists: GreenLists, rows: Sequence[Ids], special: Ids) -> Pairs:
@@ -49,4 +52,5 @@ def distinct_pairs(lists: GreenLists, rows: Sequence[Ids], special: Ids) -> Pair
 
     places = real[kept + context] - (np.cumsum(lengths) - lengths)[owners[kept]]
     bounds = np.searchsorted(owners[kept], np.arange(len(rows) + 1))
-    return Pairs(lists.draws(pairs[kept]), places, bounds)
+    names = pairs[kept]
+    return Pairs(names, lists.draws(names), places, bounds)

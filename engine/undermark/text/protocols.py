@@ -74,6 +74,22 @@ class ForeignScheme(Protocol):
         """Whether each token is in its seed's green list. Both arrays are flat."""
 
 
+@runtime_checkable
+class LayeredScheme(Protocol):
+    """A `TextScheme` with a second mark, under an independent secret, that outlasts editing.
+
+    That mark may be easy to forge, so on its own it only ever makes a verdict inconclusive.
+    """
+
+    @property
+    def trace(self) -> TextScheme:
+        """The second mark. It has one key, and is tried on the first one's candidates."""
+
+    @property
+    def sharpen(self) -> float:
+        """What generation multiplies logits by, since two marks favour unlikelier tokens."""
+
+
 @frozen
 class Loot:
     """All that an attacker gets. Texts come as the ids that the public tokenizer gives them."""
@@ -85,6 +101,8 @@ class Loot:
     """The scheme and its options, where they are public."""
     detector: Callable[[Sequence[Ids]], Floats] | None = None
     """The z-score of each text, where the attacker can query the detector."""
+    verdicts: Callable[[Sequence[Ids]], Flags] | None = None
+    """Whether each text passes that detector, for an attack that is told no more."""
 
 
 class Forger(Protocol):

@@ -89,6 +89,8 @@ def score(lists: GreenLists, pairs: Pairs, alpha: float, search: bool) -> list[S
         stretches = []
         for key, hit in hits.items():
             colours = lists.green(pairs.draws[first : first + size], key)
+            if pairs.fresh is not None:
+                colours &= pairs.fresh[first : first + size]
             stretches += [(key, s) for s in locate(colours, gamma, log_keys, alpha, hit, search)]
         scores.append(Score(lowest, size, tops[0][1], tops[0][0], stretches))
     return scores
@@ -103,9 +105,9 @@ def _block_counts(lists: GreenLists, pairs: Pairs, starts: Ids, blocks: Ids) -> 
     keys = np.arange(lists.scheme.keys)[:, None]
     step = max(1, _CACHED_COLOURS // len(draws))
     bits = [np.packbits(lists.green(draws, keys[at : at + step])) for at in keys[::step, 0]]
-    # A mask clears the places that only fill a last block.
+    # A mask clears the places that only fill a last block, and pairs that are not fresh.
     real = np.zeros(len(draws), bool)
-    real[slots] = True
+    real[slots] = True if pairs.fresh is None else pairs.fresh
     words = np.concatenate(bits).view(np.uint16).reshape(len(keys), -1)
     words &= np.packbits(real).view(np.uint16)
     return np.bitwise_count(words)

@@ -1,20 +1,20 @@
 """An attack with the replies that it learns from, and the file that holds both."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from undermark import config
 from undermark.errors import UndermarkError, unknown
 from undermark.files import MAX_DOCUMENT_BYTES, PathLike, damaged, read_document, write_document
 from undermark.registry import ATTACKS, SCHEMES, configure
-from undermark.text.detect import Detector
+from undermark.text.detect import TESTED, Detection, Detector
 from undermark.text.keys import describe, digest
-from undermark.text.protocols import Floats, Forger, Ids, Loot, TextAttack, TextScheme
+from undermark.text.protocols import Flags, Floats, Forger, Ids, Loot, TextAttack, TextScheme
 from undermark.text.vocabulary import Vocabulary, load_same
 
 KIND, VERSION = "text-theft", 1
@@ -52,18 +52,26 @@ class Theft:
     scheme: TextScheme | None = None
 
     def learn(self, detector: Detector | None = None) -> Forger:
-        """Run the attack. It gets z-scores from `detector`, and never the detector itself."""
+        """Run the attack. It gets answers from `detector`, and never the detector itself."""
 
-        def ask(rows: Sequence[Ids]) -> Floats:
+        def ask(rows: Sequence[Ids]) -> Iterator[Detection]:
             assert detector is not None
-            return np.array([each.z for each in detector.detect_all(self.vocabulary.decode(rows))])
+            return detector.detect_all(self.vocabulary.decode(rows))
+
+        def scores(rows: Sequence[Ids]) -> Floats:
+            return np.array([each.z for each in ask(rows)])
+
+        def verdicts(rows: Sequence[Ids]) -> Flags:
+            # A ledger's objection shows that the text would have passed without it.
+            return np.array([each.detected or each.reason == TESTED for each in ask(rows)], bool)
 
         for name, texts in (("marked", self.marked), ("unmarked", self.unmarked)):
             if not any(map(len, texts)):
                 raise UndermarkError(f"the {name} texts are empty; give some to learn from")
-        size = self.vocabulary.size
-        loot = Loot(self.marked, self.unmarked, size, self.scheme, ask if detector else None)
-        return self.attack.steal(loot)
+        loot = Loot(self.marked, self.unmarked, self.vocabulary.size, self.scheme)
+        return self.attack.steal(
+            evolve(loot, detector=scores, verdicts=verdicts) if detector else loot
+        )
 
     def check(self) -> str:
         """Tells thefts apart."""

@@ -15,6 +15,7 @@ def undermark_text_schemes() -> Iterable[type[TextScheme]]:
 
     return (
         schemes.Ordered,
+        schemes.Layered,
         schemes.LeftHash,
         schemes.SelfHash,
         schemes.VariableWidth,

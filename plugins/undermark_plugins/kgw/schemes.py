@@ -79,6 +79,21 @@ class SelfHash(_Options):
 
 
 @frozen
+class Layered(Ordered):
+    """The ordered hash, and a self-hash trace that tells of the mark after heavy editing."""
+
+    name: ClassVar[str] = "kgw-layered"
+    delta: float = _delta(4.0)
+    trace_delta: float = option(4.0, "delta for the trace", above=0, most=100)
+    trace_width: int = _tokens(3, "how many earlier tokens the trace compares")
+    sharpen: float = option(1.35, "multiplies the logits before marking", least=1, most=10)
+
+    @property
+    def trace(self) -> SelfHash:
+        return SelfHash(self.gamma, self.trace_delta, self.candidates, width=self.trace_width)
+
+
+@frozen
 class MultiKey(SelfHash):
     """Self-hash under one of a few keys. Text that carries several at once is a forgery."""
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from undermark.errors import UndermarkError
 from undermark.options import option
-from undermark.text.protocols import Forger, Loot, TextScheme
+from undermark.text.protocols import Forger, LayeredScheme, Loot, TextScheme
 
 
 def _spoof_bias(default: float) -> float:
@@ -23,6 +23,14 @@ def _lead(default: float) -> float:
 
 def _group_size(default: int) -> int:
     return option(default, "learn one key alone if it has this many replies", least=0)
+
+
+def _probes(default: int) -> int:
+    return option(default, "detector queries for each spoof, to test single tokens", least=0)
+
+
+def _no_detector(name: str) -> UndermarkError:
+    return UndermarkError(f"{name} needs a detector to query; pass --detector")
 
 
 @frozen
@@ -71,7 +79,10 @@ class Informed(_Options):
         scores = SeedScores(chosen, loot.unmarked, loot.vocabulary, loot.scheme, self.lead)
         quotes = Quotes(loot.marked, self.most_quoted) if self.most_quoted else None
         bias = self.splice_bias if scores.run > 1 else self.spoof_bias
-        return Booster(scores, bias, self.scrub_bias, self.repeat_penalty, quotes)
+        trace = None
+        if isinstance(loot.scheme, LayeredScheme):
+            trace = SeedScores(loot.marked, loot.unmarked, loot.vocabulary, loot.scheme.trace, 0)
+        return Booster(scores, bias, self.scrub_bias, self.repeat_penalty, quotes, trace)
 
     def _one_key(self, loot: Loot, scheme: TextScheme) -> list[int]:
         """Replies that seem to share a key."""
@@ -89,13 +100,13 @@ class Oracle(Informed):
     lead: float = _lead(0.7)
     group_size: int = _group_size(0)
     anchors: int = option(4, "detector queries for each reply, to sort them by key", least=1)
-    probes: int = option(20, "detector queries for each spoof, to test single tokens", least=0)
+    probes: int = _probes(20)
 
     def steal(self, loot: Loot) -> Forger:
         from undermark_plugins.stealing.probing import Prober
 
         if loot.detector is None:
-            raise UndermarkError(f"{self.name} needs a detector to query; pass --detector")
+            raise _no_detector(self.name)
         forger = super().steal(loot)
         assert loot.scheme is not None
         return Prober(forger, loot.detector, self.probes, loot.scheme.context)
@@ -105,3 +116,21 @@ class Oracle(Informed):
 
         assert loot.detector is not None
         return confirmed(loot.marked, loot.detector, self.anchors)
+
+
+@frozen
+class Verdicts(Informed):
+    """The informed attacker, who can also ask the text detector for verdicts, but not scores."""
+
+    name: ClassVar[str] = "stealing-verdicts"
+    splice_bias: float = _splice_bias(0.0)
+    probes: int = _probes(200)
+
+    def steal(self, loot: Loot) -> Forger:
+        from undermark_plugins.stealing.boundary import EdgeProber
+
+        if loot.verdicts is None:
+            raise _no_detector(self.name)
+        forger = super().steal(loot)
+        assert loot.scheme is not None
+        return EdgeProber(forger, loot.verdicts, loot.marked, self.probes, loot.scheme.context)

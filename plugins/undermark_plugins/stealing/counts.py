@@ -4,6 +4,7 @@ An event is one word: a hash of the context in the high bits, and the token in t
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from attrs import frozen
@@ -14,6 +15,7 @@ from undermark.text.protocols import Floats, Ids, Words
 
 TOKEN_BITS = 20
 TOKEN_MASK = np.uint64(2**TOKEN_BITS - 1)
+_SEARCHES = 2**10
 
 
 def codes(ids: Ids) -> Words:
@@ -39,8 +41,9 @@ class Corpus:
         # These views run on across the ends of texts, which is cheaper than cutting them.
         self.before: list[Words] = [coded[at : at + count] for at in range(width)]
         self._tokens, self._lengths = ids[width:].view(np.uint64), lengths
-        last = np.unique(np.cumsum(lengths)[:, None] - np.arange(1, width + 1))
-        self._astride = last[(last >= 0) & (last < count)]
+        back = np.arange(1, width + 1)
+        last = (np.cumsum(lengths)[:, None] - back)[back <= lengths[:, None]]
+        self._astride = last[last < count]
 
     def frequencies(self, vocabulary: int) -> Ids:
         tokens = self._tokens.view(np.int64)
@@ -88,14 +91,24 @@ def tally(events: Words, least: int = 1) -> tuple[Words, Ids]:
     return events[starts], lengths
 
 
+def _search(events: Words, wanted: Words) -> Ids:
+    """`searchsorted` for sorted words. A few at a time search a slice, which stays in the cache."""
+    edges = [*events.searchsorted(wanted[::_SEARCHES]).tolist(), len(events)]
+    places = np.empty(len(wanted), np.int64)
+    for i, (start, end) in enumerate(pairwise(edges)):
+        few = slice(i * _SEARCHES, (i + 1) * _SEARCHES)
+        np.add(events[start:end].searchsorted(wanted[few]), start, out=places[few])
+    return places
+
+
 def occurrences(events: Words, wanted: Words) -> Ids:
-    """How often each wanted event is among the sorted events."""
+    """How often each wanted event is among the events. Both are sorted."""
     if not 0 < len(events) < 64 * len(wanted):  # for so few, a second search beats a pass over all
         return np.searchsorted(events, wanted, "right") - np.searchsorted(events, wanted)
     starts, lengths = _runs(events, least=2)
     times = np.ones(len(events), np.int32)
     times[starts] = lengths
-    places = np.searchsorted(events[:-1], wanted)
+    places = _search(events[:-1], wanted)
     return np.where(events[places] == wanted, times[places], 0)
 
 
@@ -110,7 +123,9 @@ def compare(marked: Words, unmarked: Words, least: int) -> tuple[Words, Ids, Flo
     usual = occurrences(unmarked, events)
     shared = np.flatnonzero(usual)
     contexts, sizes = tally(events[shared] & ~TOKEN_MASK)
-    seen, plain = (end - start for start, end in (extent(e, contexts) for e in (marked, unmarked)))
+    seen, plain = (
+        _search(e, contexts | TOKEN_MASK) - _search(e, contexts) for e in (marked, unmarked)
+    )
     expected = np.zeros(len(events))
     expected[shared] = usual[shared] * np.repeat(seen, sizes) / np.repeat(plain, sizes)
     return events, times, expected

@@ -1,4 +1,4 @@
-"""Forges by asking the detector about one token at a time. Enough queries beat any scheme."""
+"""Forges by asking the detector about one token at a time. Only a ledger stops it."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,6 +10,18 @@ from undermark.text import likeliest
 from undermark.text.protocols import Floats, Forger, Ids, Steer
 
 _CANDIDATES, _TRIES = 20, 8
+
+
+def shortlist(logits: torch.Tensor, random: np.random.Generator) -> Ids:
+    """Each row's likeliest tokens, in the order in which sampling would draw them."""
+    values, tokens = (each.cpu().numpy() for each in likeliest(logits, _CANDIDATES))
+    order = np.argsort(-values - random.gumbel(size=values.shape), axis=1)
+    return np.take_along_axis(tokens, order, 1)
+
+
+def force(logits: torch.Tensor, rows: Ids | int, tokens: Ids | int) -> None:
+    logits[rows] = -torch.inf
+    logits[rows, tokens] = 0
 
 
 @frozen
@@ -34,17 +46,14 @@ class Prober:
             written = ids[:, start:].cpu().numpy()
             if written.shape[1] < self.context or not left.any():
                 return logits
-            values, tokens = (each.cpu().numpy() for each in likeliest(logits, _CANDIDATES))
-            order = np.argsort(-values - random.gumbel(size=values.shape), axis=1)
             rows = np.flatnonzero(left)
-            for tried in np.take_along_axis(tokens, order, 1).T[:_TRIES]:
+            for tried in shortlist(logits, random).T[:_TRIES]:
                 if not len(rows):
                     break
                 answers = self.detector(list(np.column_stack([written[rows], tried[rows]])))
                 left[rows] -= 1
                 settled = (answers > z[rows]) | (left[rows] == 0)
-                logits[rows] = -torch.inf
-                logits[rows, tried[rows]] = 0
+                force(logits, rows, tried[rows])
                 z[rows[settled]] = answers[settled]
                 rows, answers = rows[~settled], answers[~settled]
             else:

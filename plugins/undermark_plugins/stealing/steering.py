@@ -33,12 +33,14 @@ class Booster:
     scrub_bias: float
     repeat_penalty: float
     quotes: Quotes | None = None
+    trace: Scores | None = None
+    """Of a second mark that outlasts edits. Scrubbing aims at it, as any edit harms the first."""
 
     def spoofer(self, seed: int) -> Steer:
         forbidden = self.quotes.watcher() if self.quotes else None
 
         def steer(ids: Tensor, logits: Tensor) -> Tensor:
-            logits = self._biased(ids, logits, self.spoof_bias)
+            logits = _biased(self.scores, ids, logits, self.spoof_bias)
             repeated = text.repeats(ids, 4)
             old = logits[repeated]
             logits[repeated] = (old / self.repeat_penalty).minimum(old * self.repeat_penalty)
@@ -49,13 +51,14 @@ class Booster:
         return steer
 
     def scrubber(self) -> Steer:
-        return lambda ids, logits: self._biased(ids, logits, -self.scrub_bias)
+        return lambda ids, logits: _biased(self.trace or self.scores, ids, logits, -self.scrub_bias)
 
-    def _biased(self, ids: Tensor, logits: Tensor, bias: float) -> Tensor:
-        import torch
 
-        scores = self.scores(text.trailing(ids.cpu().numpy(), self.scores.width))
-        size = min(scores.shape[1], logits.shape[1])
-        logits = logits.clone()
-        logits[:, :size].add_(torch.from_numpy(scores[:, :size]).to(logits), alpha=bias)
-        return logits
+def _biased(learned: Scores, ids: Tensor, logits: Tensor, bias: float) -> Tensor:
+    import torch
+
+    scores = learned(text.trailing(ids.cpu().numpy(), learned.width))
+    size = min(scores.shape[1], logits.shape[1])
+    logits = logits.clone()
+    logits[:, :size].add_(torch.from_numpy(scores[:, :size]).to(logits), alpha=bias)
+    return logits
