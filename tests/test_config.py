@@ -60,6 +60,21 @@ def test_toml_as_windows_saves_it(tmp_path):
     assert read_toml(tmp_path / "c.toml") == {"a": {"b": 1}}
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[a]\nb =\xa01\n", r"line 2.* in 'b =\\xa01'"),
+        ("[a]\rb = 1\r", r"in '\[a\]\\rb = 1'"),
+        ("b = " + "9" * 5000, "not valid TOML"),
+    ],
+    ids=range(3),
+)
+def test_bad_toml_is_shown_with_what_an_editor_hides(tmp_path, text, message):
+    (tmp_path / "c.toml").write_bytes(text.encode())
+    with pytest.raises(UndermarkError, match=message):
+        read_toml(tmp_path / "c.toml")
+
+
 def test_a_setting_needs_a_value():
     with pytest.raises(UndermarkError, match="has no value"):
         parse_settings(["rank"])

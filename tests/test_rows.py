@@ -51,8 +51,14 @@ def test_rows_come_before_the_rest_is_read(path):
     ("data", "message"),
     [
         (LINES + b"{", "f.jsonl:3: not valid JSON"),
-        (b"[" * 100_000, "f.jsonl:1: not valid JSON"),
-        (b'[{"text": "a"}]', "f.jsonl:1: not a JSON object"),
+        (b"[" * 100_000, "f.jsonl:1: (not valid JSON|a JSON array)"),
+        (b'"text"', "f.jsonl:1: not a JSON object"),
+        (b'[{"text": "a"}]', "f.jsonl:1: a JSON array"),
+        (b'[\n {"text": "a"}\n]', "f.jsonl:1: a JSON array"),
+        (b'{\n "text": "a"\n}', "f.jsonl:1: .* spread over several lines"),
+        (LINES.replace(b"\n", b"\r"), "f.jsonl:1: lines end in a bare CR"),
+        (b"```json\n" + LINES, "f.jsonl:1: .* at '```json'"),
+        ("{“text”: 1}".encode(), r"at '\\u201ctext"),
         (b'{"text": "\xe9"}', "f.jsonl:1: not UTF-8"),
         (b'{"src": "a"}', r'f.jsonl:1: no "text" field \(found "src"\)'),
         (b'{"text": null}', '"text" must be a string, not null'),
@@ -60,7 +66,7 @@ def test_rows_come_before_the_rest_is_read(path):
         (b"PAR1 and no more", "damaged Parquet"),
         (None, "No such file"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_a_bad_file_is_named_with_its_fault(path, data, message):
     if data:

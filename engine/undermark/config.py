@@ -1,6 +1,7 @@
 """Layers TOML tables, and turns plain data into typed objects without coercing anything."""
 
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,10 +19,14 @@ _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 def read_toml(path: Path) -> Table:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UndermarkError(f"{path}: not valid TOML: {error}") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # The line itself shows what an editor hides, such as a no-break space or a curly quote.
+        at = re.search(r"at line (\d+)", str(error))
+        line = " in " + ascii(text.split("\n")[int(at[1]) - 1].strip()[:80]) if at else ""
+        raise UndermarkError(f"{path}: not valid TOML: {error}{line}") from None
 
 
 class _Typed(str):
@@ -73,7 +78,7 @@ def _from_command_line(kind: Any, text: str) -> Any:
         return [_Typed(part.strip()) for part in text.split(",")]
     try:
         return tomllib.loads(f"value = {text.lower() if kind is bool else text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except (ValueError, RecursionError):
         if get_origin(kind) is tuple and text.endswith("]"):  # the shell ate the quotes
             return _from_command_line(kind, text.strip("[]"))
         return text

@@ -14,6 +14,7 @@ from undermark.files import PathLike
 
 Row = dict[str, Any]
 MAX_LINE_BYTES = 64 * 2**20
+_ARRAY = "a JSON array, which `jq -c '.[]'` turns into JSON Lines"
 _SUFFIXES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz", ".json.gz", ".parquet")
 
 
@@ -54,9 +55,12 @@ def text_of(location: str, row: Mapping[str, Any], field: str, flag: str | None 
     texts = [name for name in row if isinstance(row[name], str)]
     found = ", ".join(json.dumps(name[:40]) for name in texts[:8]) or "no text"
     advice = f'put the text under "{field}"'
-    if flag and texts:
-        longest = json.dumps(max(texts, key=lambda name: len(row[name])))[1:-1]
-        advice = f"pass {flag} {longest:.40}"
+    longest = max(texts, key=lambda name: len(row[name]), default="")
+    # Among several fields, one word is a label or a path, and not the text.
+    if flag and (len(texts) == 1 or (texts and " " in row[longest])):
+        advice = f"pass {flag} {json.dumps(longest)[1:-1]:.40}"
+    elif flag:
+        advice += f", or name its field with {flag}"
     raise UndermarkError(f'{location}: no "{field}" field (found {found}); {advice}')
 
 
@@ -76,10 +80,24 @@ def _json_rows(path: PathLike, file: io.BufferedIOBase) -> Iterator[tuple[str, R
         except UnicodeDecodeError:
             raise UndermarkError(f"{location}: not UTF-8 text; save it as UTF-8") from None
         except (ValueError, RecursionError) as error:
-            raise _not_a_row(location, f"not valid JSON ({getattr(error, 'msg', error)})") from None
+            raise _not_a_row(location, _fault(text, error)) from None
         if not isinstance(row, dict):
-            raise _not_a_row(location, "not a JSON object")
+            raise _not_a_row(location, _ARRAY if isinstance(row, list) else "not a JSON object")
         yield location, row
+
+
+def _fault(line: str, error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({first_line(error):.60})"
+    if line.lstrip().startswith("["):
+        return _ARRAY
+    if line.strip() == "{":
+        return "not valid JSON (an object is cut off, or spread over several lines)"
+    if "\r" in line.strip():
+        return "lines end in a bare CR, not in LF or CRLF"
+    rest = line[error.pos :].strip()[:20]
+    place = ascii(rest) if rest else "the end"
+    return f"not valid JSON ({error.msg.removesuffix(' at')} at {place})"
 
 
 def _not_a_row(location: str, cause: str) -> UndermarkError:

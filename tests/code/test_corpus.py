@@ -123,6 +123,17 @@ def test_rows_that_cannot_be_used_say_what_to_pass(tmp_path, row, message):
         texts(tree(tmp_path, {"f.jsonl": lines([row])}))
 
 
+def test_a_row_may_state_its_language_by_the_files_ending(tmp_path):
+    rows = [{"lang": label, "code": label} for label in ("PY", "js", "python")]
+    assert texts(tree(tmp_path, {"a.jsonl": lines(rows)})) == ["PY", "python"]
+
+
+def test_a_label_is_not_offered_as_the_missing_code(tmp_path):
+    tree(tmp_path, {"a.jsonl": lines([{"repo": "a/b", "language": "python"}])})
+    with pytest.raises(UndermarkError, match="or name its field with --field"):
+        texts(tmp_path)
+
+
 def test_a_quarter_of_files_are_held_out_whatever_their_names(tmp_path):
     tree(tmp_path, {f"{copy}/{copy}{n}.py": f"x = {n}" for n in range(200) for copy in "ab"})
     sides = {(source.data, held_out(source)) for source in read_corpus(tmp_path)}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from undermark.code.protocols import Language
 from undermark.code.source import Source
-from undermark.errors import UndermarkError
+from undermark.errors import UndermarkError, unknown
 from undermark.files import PathLike
 from undermark.progress import log
 from undermark.registry import LANGUAGES
@@ -184,7 +184,9 @@ def _file_of(row: Row) -> tuple[str | None, bool]:
 
 def _stated_language(row: Row) -> str | None:
     if isinstance(stated := row.get("language") or row.get("lang"), str):
-        return stated.strip().lower()
+        label = stated.strip().lower()
+        language = _language_of_name(f".{label}")  # such as py or js
+        return language.name if language else label
     language = _language_of_name(_file_of(row)[0] or "")
     return language.name if language else None
 
@@ -203,7 +205,8 @@ def _language_of_rows(sample: list[tuple[str, Row]], field: str | None) -> Langu
     if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1] or stated):
         return languages[ranked[0][0]]
     if votes and not ranked:
-        return LANGUAGES.get(votes.most_common(1)[0][0])  # fails, naming the languages there are
+        error = unknown("language", votes.most_common(1)[0][0][:40], languages)
+        raise UndermarkError(f"{sample[0][0]}: {error}")
     raise UndermarkError(f"{sample[0][0]}: cannot tell the language of the code; pass --language")
 
 
@@ -212,9 +215,10 @@ def _row_sources(
 ) -> Iterator[Source]:
     told = False
     for location, row in rows:
-        if _stated_language(row) not in (None, language.name):
+        if (stated := _stated_language(row)) not in (None, language.name):
             if not told:
-                log.info("%s: skipping rows like this one, not in %s", location, language.name)
+                message = "%s: skipping rows like this one, in %.40r and not in %s"
+                log.warning(message, location, stated, language.name)
             told = True
         elif data := _code(location, row, field):
             origin, fragment = _file_of(row)
