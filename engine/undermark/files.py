@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -45,7 +44,7 @@ def require_writable(path: Path) -> None:
 def staged(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
     """Yield a hidden sibling to fill, as a file or a folder. It becomes `path` only on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         yield partial
         if not overwrite:

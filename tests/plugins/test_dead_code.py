@@ -10,7 +10,7 @@ from attrs import frozen
 from undermark.code.evaluation.execution import run_programs
 from undermark.code.source import Site, Source
 from undermark.registry import LANGUAGES, SPTS
-from undermark_plugins.dead_code.augmenter import DeadCode
+from undermark_plugins.dead_code import DeadCode
 
 # Each program checks itself, and is made of places where a careless block would break it.
 PYTHON = '''#!/usr/bin/env python

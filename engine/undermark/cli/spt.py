@@ -110,7 +110,7 @@ def _apply(arguments: Arguments) -> int:
     else:
         data, summary = rewriter.file(arguments.paths[0])
     for cause in summary.skipped:
-        log.warning("%s; copied unchanged", printable(cause))
+        log.warning("%s; copied unchanged", cause)
     if data is not None and not arguments.json:
         sys.stdout.buffer.write(data)
         return 0

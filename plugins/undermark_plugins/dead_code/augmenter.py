@@ -1,18 +1,16 @@
-"""The `dead-code` augmenter."""
+"""Draws a dead block around a site, and keeps it if the SPT finds the site there."""
 
 import re
 import unicodedata
 from itertools import islice
 from random import Random
 from textwrap import dedent
-from typing import ClassVar
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from undermark.code.protocols import SPT
 from undermark.code.rewriting import syntax_error
 from undermark.code.source import Edit, Source, apply_edits
-from undermark.options import option
 from undermark_plugins.dead_code.pcfg import Draw
 from undermark_plugins.dead_code.places import DIALECTS, Dialect, Place, keeps_scope, places
 from undermark_plugins.dead_code.template import for_a_block, import_choices, instantiate
@@ -21,38 +19,30 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 _VARIATIONS = 8
 
 
-@frozen
-class DeadCode:
-    """Wraps a site in a random block that never runs, and puts it before a random statement."""
-
-    name: ClassVar[str] = "dead-code"
-
-    attempts: int = option(6, "places to try in a source before giving it up", least=1)
-
-    def augment(self, source: Source, spt: SPT, random: Random) -> Source | None:
-        language = source.language.name
-        dialect = DIALECTS.get(language)
-        if dialect is None or not spt.templates or syntax_error(source):
-            return None
-        # Python folds identifiers to NFKC, so a name can be taken under another spelling.
-        everything = " ".join([source.data.decode(errors="replace"), *spt.templates])
-        taken = frozenset(_WORD.findall(unicodedata.normalize("NFKC", everything)))
-        before = sum(1 for _ in spt.sites(source))
-        found = list(islice(places(source, dialect, random), self.attempts))
-        for attempt in range(self.attempts if found else 0):
-            place = found[attempt % len(found)]
-            draw = Draw(language, random, taken, place.parameters, dialect.camel_case)
-            statements = _statements(source, spt, dialect, draw)
-            for site in import_choices(statements, source, draw):
-                draw.site = site
-                block = _indented(draw.expand("block"), place, dialect)
-                if grown := _inserted(block, source, place, dialect, draw):
-                    end = place.offset + len(grown.data) - len(source.data)
-                    sites = list(spt.sites(grown))
-                    new = [each for each in sites if place.offset <= each.start < end]
-                    if len(sites) > before and not all(each.marked for each in new):
-                        return grown
+def augment(source: Source, spt: SPT, random: Random, attempts: int) -> Source | None:
+    language = source.language.name
+    dialect = DIALECTS.get(language)
+    if dialect is None or not spt.templates or syntax_error(source):
         return None
+    # Python folds identifiers to NFKC, so a name can be taken under another spelling.
+    everything = " ".join([source.data.decode(errors="replace"), *spt.templates])
+    taken = frozenset(_WORD.findall(unicodedata.normalize("NFKC", everything)))
+    before = sum(1 for _ in spt.sites(source))
+    found = list(islice(places(source, dialect, random), attempts))
+    for attempt in range(attempts if found else 0):
+        place = found[attempt % len(found)]
+        draw = Draw(language, random, taken, place.parameters, dialect.camel_case)
+        statements = _statements(source, spt, dialect, draw)
+        for site in import_choices(statements, source, draw):
+            draw.site = site
+            block = _indented(draw.expand("block"), place, dialect)
+            if grown := _inserted(block, source, place, dialect, draw):
+                end = place.offset + len(grown.data) - len(source.data)
+                sites = list(spt.sites(grown))
+                new = [each for each in sites if place.offset <= each.start < end]
+                if len(sites) > before and not all(each.marked for each in new):
+                    return grown
+    return None
 
 
 def _statements(source: Source, spt: SPT, dialect: Dialect, draw: Draw) -> str:

@@ -39,6 +39,6 @@ def undermark_languages() -> Iterable[Language]:
 
 @hookimpl
 def undermark_spts() -> Iterable[SPT]:
-    from undermark.code.rules import load_rules
+    from undermark.code.deferred import deferred_rules
 
-    return load_rules(Path(__file__).with_name("rules.toml"), JAVASCRIPT)
+    return deferred_rules(Path(__file__).with_name("rules.toml"), JAVASCRIPT)
