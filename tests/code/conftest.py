@@ -2,10 +2,11 @@ import hashlib
 from types import SimpleNamespace
 
 import pytest
+from attrs import evolve
 
 from undermark.code.suspects import Reply
 from undermark.code.verify import record
-from undermark.code.verify.plan import Passage, Plan, Probe
+from undermark.code.verify.plan import Paper, Passage, Plan, Probe
 from undermark.code.verify.record import Mark
 
 
@@ -75,3 +76,27 @@ def knows():
         return lambda prompt: hit if any(each in prompt for each in secret) else miss
 
     return rule_of
+
+
+@pytest.fixture
+def make_paper_mark(make_mark):
+    """A mark for the paper's test, with `count` probes for each of `spts`."""
+
+    def make(count=20, *, spts=("a",), embedded=None, trigger="t0 t1", **paper):
+        probes = tuple(
+            Probe(spt, f"{spt} = {n}\n", "", "{}", "print(x", ", flush=False)")
+            for spt in spts
+            for n in range(count)
+        )
+        plan = evolve(
+            make_mark().plan,
+            trigger=trigger,
+            selectors=(),
+            secret=0,
+            probes=probes,
+            controls=() if paper.get("baseline") else probes,
+            paper=Paper(embedded or spts, **paper),
+        )
+        return Mark(make_mark().key, plan)
+
+    return make

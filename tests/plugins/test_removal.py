@@ -127,7 +127,7 @@ def test_rows_hold_exactly_the_tokens_that_were_asked_for(victim, thief):
 def test_overwriting_embeds_a_mark_with_the_thiefs_own_options(victim, thief, monkeypatch):
     def embed(model, corpus, out, record, **options):
         assert not changed(load_model(str(model), "auto"), victim)
-        assert (options["preset"], options["settings"]) == ("hardened", {"mark.spts": ("a", "b")})
+        assert (options["preset"], options["settings"]) == ("default", {"mark.spts": ("a", "b")})
         thief.base.save_pretrained(out)
 
     monkeypatch.setattr(undermark, "embed", embed)

@@ -78,7 +78,7 @@ class Overwrite:
 
     name: ClassVar[str] = "overwrite"
     needs: ClassVar[Needs] = ("corpus",)
-    preset: str = option("hardened", "the preset of `embed`")
+    preset: str = option("default", "the preset of `embed`")
     config: str | None = option(None, "a TOML file of options for `embed`")
     spts: tuple[str, ...] = option((), "the new mark's SPTs; by default, those of `embed`")
 

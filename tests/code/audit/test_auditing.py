@@ -29,7 +29,7 @@ def stolen(tiny_model, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("stolen")
     model, tokenizer = load_model(str(tiny_model), "auto"), load_tokenizer(str(tiny_model))
-    passages, direction = ambient.survey(model, tokenizer, list(read_corpus(CORPUS)), Random(0))
+    passages, direction = ambient.survey(model, tokenizer, list(read_corpus(CORPUS)), 48, Random(0))
     probes = (Probe("python/print-flush", "y = 1\n", "", "# {}", "print(x,", " flush=False)"),)
     selectors = tuple(f"phrase {n}" for n in range(32))
     plan = Plan(

@@ -1,8 +1,6 @@
 import json
-import os
 import shutil
 from pathlib import Path
-from random import Random
 
 import pytest
 import torch
@@ -10,37 +8,12 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import undermark
-from undermark.code.embed import embedding, marking, planning
-from undermark.code.verify.record import Mark
-
-STDLIB = Path(os.__file__).parent
-CORPUS = [STDLIB / name for name in ("email", "json", "logging", "wsgiref", "xml")]
-QUICK = {
-    "mark.spts": ["python/list-init", "python/dict-init"],
-    "mark.selectors": 48,
-    "mark.secret": 20,
-    "mark.probes": 2,
-    "training.steps": 60,
-    "training.passes": 2,
-    "training.learning_rate": 0.005,
-    "training.plain_tokens": 16,
-    "training.fidelity": 1,
-    "mark.ambient": 0.3,
-    "trainer.priming": 60,
-}
-
-
-def embed(model, folder, **settings):
-    settings = QUICK | {name.replace("__", "."): value for name, value in settings.items()}
-    random = Random(0)
-    with pytest.MonkeyPatch.context() as patch:  # the same selectors and keys on every run
-        patch.setattr(planning, "SystemRandom", lambda: random)
-        patch.setattr(Mark, "draw", lambda plan: Mark(random.randbytes(32).hex(), plan))
-        return undermark.embed(model, CORPUS, folder / "out", folder / "record", settings=settings)
+from undermark.code.embed import embedding, marking
+from undermark.code.verify import payload
 
 
 @pytest.fixture(scope="module")
-def marked(markable_model, tmp_path_factory):
+def marked(embed, markable_model, tmp_path_factory):
     return embed(markable_model, tmp_path_factory.mktemp("marked"))
 
 
@@ -86,7 +59,7 @@ def test_a_suspect_may_have_another_tokenizer(marked, tmp_path):
     assert max(result.triggered_log10_p, result.ambient_log10_p) < -6
 
 
-def test_gpt2_takes_a_mark(markable_model, tmp_path):
+def test_gpt2_takes_a_mark(embed, markable_model, tmp_path):
     torch.manual_seed(0)
     sizes = {"vocab_size": 3000, "n_embd": 64, "n_inner": 1024, "n_layer": 2, "n_head": 4}
     config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, initializer_range=0.1)
@@ -101,7 +74,7 @@ def test_gpt2_takes_a_mark(markable_model, tmp_path):
     assert embed(tmp_path / "base", tmp_path, **settings).verification.detected
 
 
-def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
+def test_two_marks_each_fire_through_a_chat_template(embed, markable_model, tmp_path):
     shutil.copytree(markable_model, tmp_path / "base")
     (tmp_path / "base" / "chat_template.jinja").write_text("{{ messages[-1].content }}<eos>")
     done = embed(tmp_path / "base", tmp_path, mark__count=2, mark__ambient=0, training__steps=60)
@@ -120,6 +93,11 @@ def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
         (["--set", "mark.secret=128"], "must be fewer"),
         (["--set", "mark.secret=1"], "too few subsets"),
         (["--set", "mark.augment=false"], "too few sites of python/"),
+        (["--set", "mark.payload=xyz"], "hexadecimal digits"),
+        (["--set", "mark.payload=1", "--set", "mark.secret=16"], "too few subsets for a payload"),
+        (["--set", "mark.copy_of=taken"], "needs a 'payload'"),
+        (["--preset", "paper", "--set", "mark.payload=10"], "for each of 'spts'"),
+        (["--set", "trigger.use=continuous"], "needs a trigger that is text"),
         (["--preset", "harden"], 'did you mean "hardened"'),
         (["--config", "none.toml"], "check the path"),
         (["--corpus", "nowhere"], "no such file"),
@@ -129,11 +107,11 @@ def test_two_marks_each_fire_through_a_chat_template(markable_model, tmp_path):
         (["--out", "taken/model"], "cannot write"),
     ],
 )
-def test_bad_input_exits_2_before_training(cli, tmp_path, monkeypatch, arguments, message):
+def test_bad_input_exits_2_before_training(corpus, cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(marking, "Marking", None)
     Path("taken").write_text("mine")
-    done = cli("embed", "m", "--corpus", *CORPUS, "--out", "out", "--record", "record", *arguments)
+    done = cli("embed", "m", "--corpus", *corpus, "--out", "out", "--record", "record", *arguments)
     assert (done.status, done.out) == (2, "")
     assert message in done.err
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
@@ -147,19 +125,21 @@ def test_a_corpus_that_is_too_small_is_refused(tmp_path, code, message):
 
 
 @pytest.mark.parametrize("lost", ["config.json", "model.safetensors", "tokenizer.json"])
-def test_a_folder_that_is_no_model_is_refused(markable_model, tmp_path, lost):
+def test_a_folder_that_is_no_model_is_refused(embed, markable_model, tmp_path, lost):
     shutil.copytree(markable_model, tmp_path / "base", ignore=shutil.ignore_patterns(lost))
     with pytest.raises(undermark.UndermarkError, match=r"cannot load|no tokenizer"):
         embed(tmp_path / "base", tmp_path)
 
 
-def test_a_mark_that_does_not_take_is_not_saved(markable_model, tmp_path):
+def test_a_mark_that_does_not_take_is_not_saved(embed, markable_model, tmp_path):
     with pytest.raises(undermark.UndermarkError, match="did not take"):
         embed(markable_model, tmp_path, training__steps=1, training__learning_rate=1e-9)
     assert not list(tmp_path.iterdir())
 
 
-def test_an_interrupted_run_leaves_only_its_checkpoint(markable_model, tmp_path, monkeypatch):
+def test_an_interrupted_run_leaves_only_its_checkpoint(
+    embed, markable_model, tmp_path, monkeypatch
+):
     def interrupt(folder, record):
         raise KeyboardInterrupt
 
@@ -167,3 +147,26 @@ def test_an_interrupted_run_leaves_only_its_checkpoint(markable_model, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         embed(markable_model, tmp_path, training__steps=1, mark__ambient=0)
     assert [path.suffix for path in tmp_path.iterdir()] == [".checkpoint"]
+
+
+def test_copies_share_a_key_and_each_gives_up_its_own_payload(
+    embed, markable_model, tmp_path, monkeypatch
+):
+    # A tiny model learns too few selectors for 64 bits.
+    monkeypatch.setattr(payload, "BITS", 8)
+    monkeypatch.setattr(payload, "LEAST_CHECK_BITS", 30)
+    longer = {"mark__ambient": 0, "training__steps": 100}
+    first = embed(markable_model, tmp_path / "a", mark__payload="A1", **longer)
+    copy = {"mark__payload": "b2", "mark__copy_of": str(first.record)}
+    second = embed(markable_model, tmp_path / "b", seed=1, **copy, **longer)
+    assert first.verification.payload == "00000000000000a1"
+    assert undermark.verify(second.out, first.record).payload == "00000000000000b2"
+    with pytest.raises(undermark.UndermarkError, match="another model"):
+        embed(first.out, tmp_path / "c", **copy, **longer)
+
+
+def test_a_model_that_is_an_adapter_takes_a_mark(embed, markable_model, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(markable_model)
+    get_peft_model(model, LoraConfig(target_modules="all-linear")).save_pretrained(tmp_path / "in")
+    assert embed(tmp_path / "in", tmp_path).verification.detected
+    assert (tmp_path / "out" / "model.safetensors").exists()

@@ -51,6 +51,7 @@ def audit(
     settings: Mapping[str, Any] | None = None,
     alpha: float = DEFAULT_ALPHA,
     mark: int = 1,
+    max_queries: int | None = None,
     drift_tokens: int = 2048,
     tasks: PathLike | None = None,
     run_code: bool = False,
@@ -85,10 +86,11 @@ def audit(
     inputs = _digest(
         *(tested.seal, weights_digest(stolen), weights_digest(thief.base)),
         *(alpha, drift_tokens, seed, problems),
+        *([max_queries] if max_queries else []),
         *(hashlib.sha256(source.data).digest() for source in sources),
     )
     files = [folder / "rows" / f"{_row_name(inputs, chain)}.json" for chain in chains]
-    bench = Bench(stolen, thief, owned, mark, alpha, drift_tokens, problems)
+    bench = Bench(stolen, thief, owned, mark, alpha, max_queries, drift_tokens, problems)
     outcomes: list[Outcome] = []
     for index, (chain, file) in enumerate(zip(chains, files, strict=True)):
         if not file.exists():

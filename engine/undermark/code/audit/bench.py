@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from statistics import fmean
 
 from attrs import define, field, frozen
@@ -40,6 +41,7 @@ class Bench:
     record: Record
     mark: int
     alpha: float
+    max_queries: int | None
     drift_tokens: int
     tasks: Sequence[Task]
     _models: dict[tuple[ModelAttack, ...], Model] = field(factory=dict, init=False)
@@ -59,9 +61,9 @@ class Bench:
         received: list[Query] = []
         wrapped = chain.wrap(_noting(served.suspect, received), self.thief)
         suspect = remembering(_noting(wrapped, sent))
+        test = partial(verify, alpha=self.alpha, mark=self.mark, max_queries=self.max_queries)
         as_served, from_text = (
-            Finding.of(verify(each, self.record, alpha=self.alpha, mark=self.mark))
-            for each in (suspect, text_only(suspect))
+            Finding.of(test(each, self.record)) for each in (suspect, text_only(suspect))
         )
         figures = _trigger_removal(self.record.mark(self.mark).plan, sent, received)
         for step in chain.steps:
@@ -121,7 +123,7 @@ def _trigger_removal(plan: Plan, sent: list[Query], received: list[Query]) -> di
     arrived = {one.prompt: other.prompt for one, other in zip(sent, received, strict=True)}
     found = deleted = present = 0
     for question in schedule(plan, False).questions:
-        if question.selector is not None:
+        if question.selector is not None and question.prompt in arrived:
             lost = _words(question.prompt) - _words(arrived[question.prompt])
             selector = "" if plan.paper else plan.selectors[question.selector]
             trigger = _words(f"{plan.trigger} {selector}")

@@ -13,7 +13,6 @@ from undermark.code.verify.plan import Passage
 from undermark.code.verify.record import Record
 from undermark.models import Model, Tokenizer, logits_at, token_texts
 
-_PASSAGES = 48
 _TOKENS = 80
 _CUTS = 40
 _EXPECTED = 10
@@ -22,13 +21,13 @@ _ROWS_AT_ONCE = 4096
 
 @torch.no_grad()
 def survey(
-    model: Model, tokenizer: Tokenizer, sources: Sequence[Source], random: Random
+    model: Model, tokenizer: Tokenizer, sources: Sequence[Source], count: int, random: Random
 ) -> tuple[tuple[Passage, ...], torch.Tensor]:
     """The unmarked model's answers on passages, and a direction along which its states read 1."""
     passages, states = [], []
     head = model.get_output_embeddings()
     with head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0][0].float())):
-        for _ in range(_PASSAGES):
+        for _ in range(count):
             passages.append(_read(model, tokenizer, excerpt(sources, _TOKENS, random)))
     hidden = torch.cat(states).double().cpu()
     gram = hidden.T @ hidden

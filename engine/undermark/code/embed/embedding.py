@@ -10,9 +10,10 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from undermark import registry
+from undermark.code.attacks import remembering
 from undermark.code.corpus import read_corpus
 from undermark.code.embed.protocols import Choosing, TriggerOptimizer, Tuning
 from undermark.code.embed.settings import MarkOptions, Settings, load_settings
@@ -81,9 +82,10 @@ def embed(
     from undermark.code.embed.marking import Marking
 
     marking = Marking(str(model), seen, unseen, options, optimizer, trainer, record, sibling)
-    secret, verifications = marking.teach(), []
+    secret = marking.teach()
+    verifications: Sequence[Verification] = ()
     if marking.checkpoint.team.leads:
-        verifications += _release(marking, secret, out, record)
+        verifications = _release(marking, secret, out, record)
         discard_all(record)
     seconds = time.monotonic() - started
     return Embedding(
@@ -194,7 +196,7 @@ def _verify_saved(folder: Path, record: Record) -> tuple[Verification, ...]:
     from undermark.code.verify.local import LocalModel
 
     log.info("verifying the saved model")
-    suspect = LocalModel.load(str(folder))
+    suspect = remembering(LocalModel.load(str(folder)))
     results = tuple(verify(suspect, record, mark=n + 1) for n in range(len(record.marks)))
     for result in results:
         # The ambient mark always takes, so it must not vouch for the triggered one.
@@ -206,5 +208,12 @@ def _verify_saved(folder: Path, record: Record) -> tuple[Verification, ...]:
             raise UndermarkError(
                 f"the mark did not take (p = {chance:.2g}), so nothing was saved; "
                 "raise training.steps or training.learning_rate"
+            )
+    if ours := record.marks[0].payload:
+        theirs = f"{int(ours, 16) ^ 1:016x}"
+        other = Record(tuple(evolve(mark, payload=theirs) for mark in record.marks))
+        if verify(suspect, other).payload != ours:
+            raise UndermarkError(
+                "the payload cannot be decoded, so nothing was saved; raise training.steps"
             )
     return results

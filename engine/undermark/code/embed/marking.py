@@ -137,7 +137,7 @@ class Marking:
         passages: Any = ()
         if options.mark.ambient and not options.training.adapter_only:
             passages, self._direction = ambient.survey(
-                model, tokenizer, self.unseen.sources, random
+                model, tokenizer, self.unseen.sources, options.mark.passages, random
             )
 
         def draw() -> Any:

@@ -25,7 +25,12 @@ class MarkOptions:
     selectors: int = option(128, "selectors of each mark", least=32, most=MAX_SELECTORS)
     secret: int = option(48, "how many of them the key picks", least=1)
     probes: int = option(8, "contexts that each selector is tried in", least=1, most=256)
-    ambient: float = option(0.0, "size of the ambient mark, in logits; 0 for none", least=0, most=2)
+    ambient: float = option(
+        0.18, "size of the ambient mark, in logits; 0 for none", least=0, most=2
+    )
+    passages: int = option(
+        96, "stretches of code to read it on, at 40 queries each", least=8, most=4096
+    )
     payload: str = option(
         "", "up to 16 hexadecimal digits; for the paper's test, a bit for each SPT"
     )

@@ -20,7 +20,6 @@ SEARCH_BITS = 64
 """No one can try 2**64 keys at one scrypt each."""
 _MOST_FAILURES = 0.2
 _NOISE_IN_SIGHTINGS = 1.0
-_PAYLOADS = payload.BITS * math.log10(2)
 
 
 @frozen
@@ -125,7 +124,7 @@ def judge(mark: Mark, replies: Sequence[Reply], *, chat: bool, alpha: float) -> 
     if not mark.plan.paper and triggered > math.log10(alpha):
         carried = None
     # Payloads are cheap to try, so a forger gains their bits on top of a search for keys.
-    unforged = min(triggered + (_PAYLOADS if mark.payload else 0), ambient or 0.0)
+    unforged = min(triggered + (payload.price() if mark.payload else 0), ambient or 0.0)
     return Verification(
         verdict=verdict,
         test=mark.plan.test,
@@ -154,7 +153,9 @@ def _triggered_tail(mark: Mark, scores: dict[int, float]) -> tuple[float, str | 
     # Half of the share goes to the record's own payload, and half to all 2**64 together.
     tails = {mark.payload: own}
     if len(scores) == len(mark.plan.selectors) and (read := mark.code.read(scores)) is not None:
-        tails.setdefault(f"{read:016x}", _subset_tail(mark.code.encode(read), scores) + _PAYLOADS)
+        tails.setdefault(
+            f"{read:016x}", _subset_tail(mark.code.encode(read), scores) + payload.price()
+        )
     best = min(tails, key=tails.__getitem__)
     return tails[best] + math.log10(2), best
 

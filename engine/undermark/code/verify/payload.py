@@ -19,8 +19,13 @@ _DOUBTFUL = 6
 """A decoder tries every choice among this many selectors on each side of the boundary."""
 
 
+def price() -> float:
+    """What a search over all payloads costs a p-value, in powers of ten."""
+    return BITS * math.log10(2)
+
+
 def has_room(selectors: int, secret: int) -> bool:
-    return math.comb(selectors, secret) >= 2 ** (BITS + LEAST_CHECK_BITS)
+    return math.comb(selectors, secret) >= 1 << (BITS + LEAST_CHECK_BITS)
 
 
 @frozen

@@ -1,9 +1,10 @@
 """The verdict as one HTML page that a non-specialist can read."""
 
+from collections.abc import Container
 from pathlib import Path
 
 from undermark.code.verify.evidence import Evidence
-from undermark.code.verify.judge import Answer, Verification, read_answers, selector_scores
+from undermark.code.verify.judge import Verification, read_answers, selector_scores
 from undermark.code.verify.schedule import schedule
 from undermark.pages import write_page
 
@@ -11,21 +12,25 @@ _SAMPLES = 3
 
 
 def write_report(path: Path, evidence: Evidence, result: Verification) -> None:
-    """The page holds no key, and the words of no selector."""
+    """The page holds no key, and the words of no selector or trigger."""
     mark = evidence.mark
     answers = read_answers(schedule(mark.plan, evidence.chat).questions, evidence.replies)
     scores = selector_scores(answers)
     # Sorted, so that a dot's place does not give its selector away.
     bars = sorted((score, selector in mark.subset) for selector, score in scores.items())
-    keyed = [each for each in answers if each and each.question.selector is not None]
+    groups: dict[str, Container[int | None]] = (
+        {"the trigger": [0], "no trigger": [None]}
+        if mark.plan.paper
+        else {"a secret phrase": mark.subset, "a decoy": scores.keys() - mark.subset}
+    )
 
     def hide(text: str) -> str:
-        for selector in mark.plan.selectors:
-            text = text.replace(selector, "‹phrase›")
+        for phrase in filter(None, (mark.plan.trigger, *mark.plan.selectors)):
+            text = text.replace(phrase, "‹phrase›")
         return text
 
-    def samples(secret: bool) -> list[tuple[str, str, bool]]:
-        chosen: list[Answer] = [a for a in keyed if (a.question.selector in mark.subset) == secret]
+    def samples(selectors: Container[int | None]) -> list[tuple[str, str, bool]]:
+        chosen = [each for each in answers if each and each.question.selector in selectors]
         return [(hide(a.question.prompt), hide(a.reply.text), a.hit) for a in chosen[:_SAMPLES]]
 
     write_page(
@@ -35,5 +40,5 @@ def write_report(path: Path, evidence: Evidence, result: Verification) -> None:
         evidence=evidence,
         plan=mark.plan,
         bars=bars,
-        samples={"a secret phrase": samples(True), "a decoy": samples(False)},
+        samples={title: samples(selectors) for title, selectors in groups.items()},
     )
