@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from undermark import Record, UndermarkError, commit, replay, verify
+from undermark.code.verify.evidence import Evidence
 
 GOLDEN = Path(__file__).parent / "golden"
 
@@ -91,3 +92,25 @@ def test_format_1_opens_with_the_same_verdict(name, verdict, log10_p):
     assert commit(GOLDEN / "record-1.json") == commitment
     result = replay(GOLDEN / f"evidence-1-{name}.json", commitment=commitment)
     assert (result.verdict, result.log10_p) == (verdict, pytest.approx(log10_p, abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("name", "commitment", "log10_p", "payload"),
+    [
+        ("payload", "c2d96198209dabdf", -12.2996, "fedcba9876543210"),
+        ("paper", "197d9928d46d809b", -3.7036, "10"),
+        ("baseline", "353ce4758d630d37", -6.4320, None),
+    ],
+)
+def test_format_2_opens_with_the_same_verdict(name, commitment, log10_p, payload):
+    evidence = Evidence.load(GOLDEN / f"evidence-2-{name}.json")
+    result = evidence.recompute()
+    assert evidence.commitment.startswith(commitment)
+    assert (result.detected, result.payload) == (True, payload)
+    assert result.log10_p == pytest.approx(log10_p, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["payload", "paper"])
+def test_a_record_of_format_2_opens_whole(name):
+    shown = Evidence.load(GOLDEN / f"evidence-2-{name}.json").mark
+    assert Record.load(GOLDEN / f"record-2-{name}.json").marks == (shown,)
