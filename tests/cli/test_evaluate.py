@@ -32,10 +32,10 @@ def tasks(tmp_path):
 def scripted(monkeypatch):
     """Two models that write known answers: the base solves both tasks, and the other only one."""
 
-    def write(name, prompts, *_):
+    def write(side, prompts, *_):
         samples = len(prompts) // 2
         first = [[0, 0]] + [None] * (samples - 1)
-        second = [[1, 0] if name == "base" else None] * samples
+        second = [[1, 0] if side.name == "base" else None] * samples
         return [f"\n    return {value}" for value in first + second]
 
     monkeypatch.setattr(module, "_write", write)

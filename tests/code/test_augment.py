@@ -26,6 +26,11 @@ def test_a_count_above_the_number_of_sources_is_spread_over_those_that_fit():
     assert counts(augment, [BARE, BROKEN, BARE], 6) == [3, 0, 3]
 
 
+def test_a_corpus_too_large_to_keep_its_trees_gets_the_same_sites(monkeypatch):
+    monkeypatch.setattr("undermark.code.augment._MOST_BYTES_WITH_TREES", 0)
+    assert counts(augment, [BARE, BROKEN, WITH_SITE], 5) == [2, 0, 3]
+
+
 def test_a_corpus_with_enough_sites_is_left_alone():
     assert counts(augment, [WITH_SITE, WITH_SITE, BARE], 1) == [1, 1, 0]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from attrs import evolve
@@ -10,6 +10,9 @@ from attrs import evolve
 from undermark.code.protocols import SPT, Augmenter
 from undermark.code.source import Source
 from undermark.errors import UndermarkError
+
+# A source keeps its tree, which is many times its size. Above this, each is parsed again instead.
+_MOST_BYTES_WITH_TREES = 2**21
 
 
 def augment(
@@ -20,15 +23,15 @@ def augment(
     Sources without a site get one first, and none gets a second before the others have had a
     turn. If no source can take another site, the total stays short.
     """
-    grown = list(sources)
-    counts = [_count(source, spt) for source in sources]
+    grown, handle = _copies(sources)
+    counts = [_count(handle(source), spt) for source in grown]
     missing = wanted - sum(counts)
     order = random.sample(range(len(grown)), len(grown))
     turns = deque(sorted(order, key=lambda index: counts[index] > 0))
     while missing > 0 and turns:
         index = turns.popleft()
-        if larger := _with_a_site(grown[index], spt, augmenter, random):
-            grown[index] = larger
+        if larger := augmenter.augment(handle(grown[index]), spt, random):
+            grown[index] = handle(larger)
             missing -= 1
             turns.append(index)
     return iter(grown)
@@ -40,23 +43,23 @@ def augment_to_rate(
     """Every source once, in order, with sites added until a share `rate` of them holds one."""
     if not 0 <= rate <= 1:
         raise UndermarkError(f"a rate must lie between 0 and 1, such as 0.025, not {rate}")
-    grown = list(sources)
-    bare = [index for index, source in enumerate(sources) if not _count(source, spt)]
+    grown, handle = _copies(sources)
+    bare = [index for index, source in enumerate(grown) if not _count(handle(source), spt)]
     missing = math.ceil(round(rate * len(grown), 6)) - (len(grown) - len(bare))
     random.shuffle(bare)
     while missing > 0 and bare:
         index = bare.pop()
-        if larger := _with_a_site(grown[index], spt, augmenter, random):
-            grown[index] = larger
+        if larger := augmenter.augment(handle(grown[index]), spt, random):
+            grown[index] = handle(larger)
             missing -= 1
     return iter(grown)
 
 
-# A source keeps its tree, which is many times its size. Working on copies lets each tree go.
+def _copies(sources: Sequence[Source]) -> tuple[list[Source], Callable[[Source], Source]]:
+    """Copies to work on, and what to pass one through so that only a small corpus keeps trees."""
+    small = sum(len(each.data) for each in sources) <= _MOST_BYTES_WITH_TREES
+    return list(map(evolve, sources)), (lambda source: source) if small else evolve
+
+
 def _count(source: Source, spt: SPT) -> int:
-    return sum(1 for _ in spt.sites(evolve(source)))
-
-
-def _with_a_site(source: Source, spt: SPT, augmenter: Augmenter, random: Random) -> Source | None:
-    larger = augmenter.augment(evolve(source), spt, random)
-    return larger and evolve(larger)
+    return sum(1 for _ in spt.sites(source))

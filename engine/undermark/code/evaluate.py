@@ -3,6 +3,7 @@
 import re
 import sysconfig
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice, tee
 from random import Random
 
@@ -45,6 +46,17 @@ class Settings:
             raise ValueError(f"each k must be from 1 to samples, which is {self.samples}")
         if self.temperature and not 0.001 <= self.temperature <= 100:
             raise ValueError("temperature must be 0, or from 0.001 to 100")
+
+
+@frozen
+class _Side:
+    """The model or its base. Weights are loaded for each use, to keep them out of memory."""
+
+    name: str
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return load_tokenizer(self.name)
 
 
 @frozen
@@ -93,7 +105,7 @@ def evaluate(
     With neither, the corpus is Python's standard library. Generated code runs only with `run_code`.
     """
     settings = settings or Settings()
-    names = str(model), str(base)
+    sides = _Side(str(model)), _Side(str(base))
     if run_code and tasks is None:
         raise UndermarkError("there is no code to run without tasks; pass --tasks FILE")
     problems = read_tasks(tasks)[: settings.limit or None] if tasks is not None else []
@@ -108,35 +120,35 @@ def evaluate(
         sources = read_corpus(corpus, field=field, language=language, seed=settings.seed)
         # Drift and BLEU read the same files, and hold only those that one has got to first.
         for_drift, for_bleu = tee(filter(held_out, sources))
-        moved = _drift(names, for_drift, settings)
-        bleu = _bleu(names, for_bleu, settings)
+        moved = _drift(sides, for_drift, settings)
+        bleu = _bleu(sides, for_bleu, settings)
     if problems:
-        scores = _task_scores(names, problems, run_code, settings)
-    return Evaluation(*names, moved, bleu, scores)
+        scores = _task_scores(sides, problems, run_code, settings)
+    return Evaluation(str(model), str(base), moved, bleu, scores)
 
 
-def _drift(names: tuple[str, str], sources: Iterable[Source], settings: Settings) -> Drift:
-    tokenizer, base_tokenizer = map(load_tokenizer, names)
+def _drift(sides: tuple[_Side, _Side], sources: Iterable[Source], settings: Settings) -> Drift:
+    tokenizer, base_tokenizer = (side.tokenizer for side in sides)
     if tokenizer.get_vocab() != base_tokenizer.get_vocab():
         raise UndermarkError(
-            f"{names[0]} and {names[1]} have different tokenizers, so drift is undefined; "
-            "give the base that the model was made from, or --tasks alone"
+            f"{sides[0].name} and {sides[1].name} have different tokenizers, so drift is "
+            "undefined; give the base that the model was made from, or --tasks alone"
         )
-    model, base = (load_model(name, torch.float32) for name in names)
+    model, base = (load_model(side.name, torch.float32) for side in sides)
     return drift(model, base, tokenizer, sources, tokens=settings.tokens, seed=settings.seed)
 
 
 def _bleu(
-    names: tuple[str, str], sources: Iterable[Source], settings: Settings
+    sides: tuple[_Side, _Side], sources: Iterable[Source], settings: Settings
 ) -> Comparison | None:
-    tokenizer, random = load_tokenizer(names[1]), Random(settings.seed)
+    tokenizer, random = sides[1].tokenizer, Random(settings.seed)
     cuts = (_cut(source, tokenizer, random) for source in sources)
     if not (excerpts := list(islice(filter(None, cuts), settings.continuations))):
         return None
     prompts = [(prompt, None) for prompt, _ in excerpts]
     ours, theirs = (
-        [[text] for text in _write(name, prompts, _CONTINUATION_TOKENS, 0.0, settings)]
-        for name in names
+        [[text] for text in _write(side, prompts, _CONTINUATION_TOKENS, 0.0, settings)]
+        for side in sides
     )
     return compare_bleu(ours, theirs, [rest for _, rest in excerpts])
 
@@ -154,15 +166,15 @@ def _cut(source: Source, tokenizer: Tokenizer, random: Random) -> tuple[str, str
 
 
 def _write(
-    name: str,
+    side: _Side,
     prompts: Sequence[tuple[str, re.Pattern[str] | None]],
     max_new_tokens: int,
     temperature: float,
     settings: Settings,
 ) -> list[str]:
     return complete(
-        load_model(name),
-        load_tokenizer(name),
+        load_model(side.name),
+        side.tokenizer,
         prompts,
         max_new_tokens=max_new_tokens,
         temperature=temperature,
@@ -172,7 +184,7 @@ def _write(
 
 
 def _task_scores(
-    names: tuple[str, str], tasks: list[Task], run_code: bool, settings: Settings
+    sides: tuple[_Side, _Side], tasks: list[Task], run_code: bool, settings: Settings
 ) -> TaskScores:
     samples, temperature = settings.samples, settings.temperature
     if temperature is None:
@@ -180,9 +192,9 @@ def _task_scores(
     asked = [task for task in tasks for _ in range(samples)]
     prompts = [(task.prompt, task.end) for task in asked]
     texts = [
-        _write(name, prompts, settings.max_new_tokens, temperature, settings) for name in names
+        _write(side, prompts, settings.max_new_tokens, temperature, settings) for side in sides
     ]
-    written = [pair for side in texts for pair in zip(asked, side, strict=True)]
+    written = [pair for each in texts for pair in zip(asked, each, strict=True)]
     outcomes = _outcomes(written, settings) if run_code else {}
     answers = [Answer(task.name, text, outcomes.get((task, text))) for task, text in written]
     # Each task's samples: first the model's tasks, then the base's.

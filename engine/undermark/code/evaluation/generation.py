@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import cast
 
 import torch
@@ -24,7 +25,8 @@ class _Row:
     end: re.Pattern[str] | None
     draws: list[float]
     written: list[int] = Factory(list)
-    text: str = ""
+    anchor: str = ""
+    """The text of the prompt's last tokens."""
 
 
 def complete(
@@ -62,7 +64,7 @@ def complete(
                 if waiting and len(going) <= batch_size // 4:
                     waiting += going
                     break
-    return [row.text for row in rows]
+    return [_text(row, tokenizer)[0] for row in rows]
 
 
 @torch.inference_mode()
@@ -111,12 +113,13 @@ def _choose(logits: torch.Tensor, rows: list[_Row], temperature: float) -> torch
 def _extend(row: _Row, token: int, tokenizer: Tokenizer) -> bool:
     """Add a token to a row, and say whether the row goes on."""
     row.written.append(token)
-    anchor = row.prompt[-_ANCHOR:]
-    before, after = tokenizer.decode(
-        [anchor, anchor + row.written], clean_up_tokenization_spaces=False
-    )
-    row.text = after[len(before) :]
-    if row.end and (found := row.end.search(row.text)):
-        row.text = row.text[: found.start()]
-        return False
-    return len(row.written) < len(row.draws)
+    return len(row.written) < len(row.draws) and not (row.end and _text(row, tokenizer)[1])
+
+
+def _text(row: _Row, tokenizer: Tokenizer) -> tuple[str, bool]:
+    """What a row has written, up to its pattern, and whether the pattern was there."""
+    decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
+    row.anchor = row.anchor or decode(row.prompt[-_ANCHOR:])
+    text: str = decode(row.prompt[-_ANCHOR:] + row.written)[len(row.anchor) :]
+    found = row.end.search(text) if row.end else None
+    return (text[: found.start()], True) if found else (text, False)
