@@ -28,6 +28,11 @@ def read_text(path: Path) -> str:
         raise UndermarkError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
+def require_existing(path: Path) -> None:
+    if not path.exists():
+        raise UndermarkError(f"{path}: no such file or folder; check the path")
+
+
 def require_new(path: Path) -> None:
     if os.path.lexists(path):
         raise UndermarkError(f"{path} already exists; choose another path or move it away")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -15,6 +14,7 @@ import pluggy
 
 from undermark import hookspecs
 from undermark.errors import UndermarkError, first_line, unknown
+from undermark.progress import log
 
 if TYPE_CHECKING:
     from undermark.code.embed.protocols import ShadowTrainer, TriggerOptimizer
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from undermark.text.protocols import TextScheme
 
 T = TypeVar("T")
-log = logging.getLogger("undermark")
 
 
 class Component(Protocol):

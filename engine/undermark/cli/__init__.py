@@ -12,6 +12,7 @@ from importlib import import_module
 
 from undermark.cli.command import printable
 from undermark.errors import UndermarkError
+from undermark.progress import log
 
 BAD_INPUT = 2
 _MODULES = ("marks", "evaluate", "attacks", "spt", "text", "plugins")
@@ -54,7 +55,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     # A command that has its module's name need not wait while all the others are declared.
     arguments = parser([word for word in argv[:1] if word in _MODULES] or _MODULES).parse_args(argv)
-    log = logging.getLogger("undermark")
     handler, level = logging.StreamHandler(), log.level
     handler.setFormatter(_Escaping())
     log.addHandler(handler)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from undermark.cli.command import Arguments, Commands, command, group, printable, show
 from undermark.errors import UndermarkError, unknown
+from undermark.progress import log
 
 if TYPE_CHECKING:
     from undermark.code.protocols import SPT
-
-log = logging.getLogger("undermark")
 
 
 def register(commands: Commands) -> None:

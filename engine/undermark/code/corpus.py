@@ -13,7 +13,7 @@ from typing import NamedTuple
 from undermark.code.protocols import Language
 from undermark.code.source import Source
 from undermark.errors import UndermarkError, unknown
-from undermark.files import PathLike
+from undermark.files import PathLike, require_existing
 from undermark.progress import log
 from undermark.registry import LANGUAGES
 from undermark.rows import Row, holds_rows, read_rows, text_of
@@ -56,8 +56,7 @@ def read_corpus(
     if not roots:
         raise UndermarkError("no corpus; give files, folders, JSON Lines or Parquet with --corpus")
     for root in roots:
-        if not root.exists():
-            raise UndermarkError(f"{root}: no such file or folder; check the path")
+        require_existing(root)
     return _sources(roots, field, LANGUAGES.get(language.lower()) if language else None, seed)
 
 
@@ -183,12 +182,11 @@ def _file_of(row: Row) -> tuple[str | None, bool]:
 
 
 def _stated_language(row: Row) -> str | None:
-    if isinstance(stated := row.get("language") or row.get("lang"), str):
-        label = stated.strip().lower()
-        language = _language_of_name(f".{label}")  # such as py or js
-        return language.name if language else label
-    language = _language_of_name(_file_of(row)[0] or "")
-    return language.name if language else None
+    stated = row.get("language") or row.get("lang")
+    label = stated.strip().lower() if isinstance(stated, str) else None
+    # A label may be a file's ending, such as py or js.
+    language = _language_of_name(f".{label}" if label else (_file_of(row)[0] or ""))
+    return language.name if language else (label or None)
 
 
 def _language_of_rows(sample: list[tuple[str, Row]], field: str | None) -> Language:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,10 +17,10 @@ from undermark.code.syntax import MAX_DEPTH, TooDeep, collector_paused
 from undermark.config import build, read_toml
 from undermark.errors import UndermarkError, unknown
 from undermark.files import PathLike
+from undermark.progress import log
 from undermark.registry import LANGUAGES, SPTS
 
 VERSION = 1
-log = logging.getLogger("undermark")
 
 
 def spelled(pattern: str, wanted: str) -> Callable[[object, Attribute[str], str], None]:

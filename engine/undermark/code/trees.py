@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 import signal
@@ -17,15 +16,15 @@ from attrs import Factory, define, frozen
 from undermark.code.protocols import SPT, Language, Linked
 from undermark.code.rewriting import rewrite_all, syntax_error
 from undermark.code.source import Source
+from undermark.cores import usable_cores
 from undermark.errors import UndermarkError
-from undermark.files import require_new, require_writable, staged
-from undermark.progress import progress
+from undermark.files import require_existing, require_new, require_writable, staged
+from undermark.progress import log, progress
 from undermark.registry import LANGUAGES
 
 MAX_FILE_BYTES = 64 * 2**20
 # Less than this is done before another process would have started.
 _BYTES_PER_WORKER = 2**20
-log = logging.getLogger("undermark")
 
 
 @define
@@ -64,7 +63,7 @@ class Rewriter:
 
     def file(self, path: Path, claimed: frozenset[str] = frozenset()) -> tuple[bytes, Summary]:
         """The rewritten contents of one file. One that does not parse comes back as it was."""
-        _require(path)
+        require_existing(path)
         language = self.language(path)
         if language is None:
             wanted = ", ".join(sorted({spt.language for spt in self.spts}))
@@ -120,7 +119,7 @@ class Rewriter:
     def _run(self, jobs: Sequence[_Job], workers: int | None) -> Iterator[Summary]:
         if workers is None:
             size = sum(job.path.stat().st_size for job in jobs)
-            workers = min(_cores(), size // _BYTES_PER_WORKER, len(jobs))
+            workers = min(usable_cores(), size // _BYTES_PER_WORKER, len(jobs))
         if workers < 2:
             yield from map(self.write, jobs)
             return
@@ -166,20 +165,11 @@ def _filling(out: Path) -> Iterator[Path]:
             entry.rename(out / entry.name)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _require(path: Path) -> None:
-    if not path.exists():
-        raise UndermarkError(f"{path}: no such file or folder; check the path")
-
-
 def _entries(paths: Sequence[Path]) -> dict[Path, Path]:
     """Each path under the output, folders before their contents, and where it comes from."""
     entries: dict[Path, Path] = {}
     for given in paths:
-        _require(given)
+        require_existing(given)
         path = given.resolve() if given.is_symlink() else given
         name = Path(Path(os.path.normpath(given.absolute())).name)
         if len(paths) == 1 and path.is_dir():

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from undermark.cores import usable_cores
 from undermark.errors import UndermarkError
 from undermark.progress import progress
 
@@ -77,9 +78,8 @@ def run_programs(
             (folder / file).write_bytes((before + program + after).encode(errors="replace"))
         if language == "java":
             _compile(Path(scratch), len(folders))
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
         passed = {}
-        with ThreadPoolExecutor(cores) as pool, progress("tests", len(folders)) as advance:
+        with ThreadPoolExecutor(usable_cores()) as pool, progress("tests", len(folders)) as advance:
             statuses = pool.map(lambda folder: _run(command, folder, seconds, megabytes), folders)
             for program, status in zip(distinct, statuses, strict=True):
                 passed[program] = status == _PASSED
