@@ -48,13 +48,14 @@ STAND_INS = {
     r"[\w-]+\.toml": "config",
     r"\w+\.py": "app.py",
     r"src/?": "corpus",
-    r"marked|suspect|someone/[\w-]+": "marked",
+    r"(?i)marked|\w*suspect|someone/[\w-]+": "marked",
     r"base|\w*MODEL|(?!python/|java|go/)[\w-]+/[\w.-]+": "base",
 }
 QUICK_EMBED = {
     "mark.selectors": 48,
     "mark.secret": 20,
     "mark.probes": 2,
+    "mark.ambient": 0,
     "mark.spts": ["python/list-init", "python/dict-init"],
     "training.steps": 60,
     "training.passes": 6,
@@ -167,11 +168,14 @@ def test_commands_and_flags_exist(page):
             scripts = "".join(each.read_text("utf-8") for each in ROOT.glob("benchmarks/*.py"))
             assert not [flag for flag in flags - anywhere if f'"{flag}"' not in scripts], line
         elif line.startswith("undermark ") and page.name != "formats.md":  # there, a hash's label
-            assert re.fullmatch(r"undermark (text|spt|--help|--version)", line), line
+            assert re.fullmatch(r"undermark (text|spt|--help)", line), line
 
 
 @pytest.mark.parametrize(
-    "page", [each for each in PAGES if each.name != "plugins.md"], ids=lambda page: page.name
+    "page",
+    # There, a dotted name is a module's or a third party's.
+    [each for each in PAGES if each.name not in ("architecture.md", "plugins.md")],
+    ids=lambda page: page.name,
 )
 def test_options_and_presets_exist(page, reference):
     known = set(re.findall(r"(?m)^\| `([\w.-]+)`", reference)) | {"use"}
