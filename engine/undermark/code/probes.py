@@ -120,6 +120,10 @@ class Side:
             cuts += islice(_cuts(source, spt, self.sample_tokens), room)
 
     @property
+    def all_cuts(self) -> list[Cut]:
+        return [cut for each in self.cuts.values() for cut in each]
+
+    @property
     def full(self) -> bool:
         enough = all(len(each) >= self.wanted for each in self.cuts.values())
         return bool(self.cuts) and enough and self._bytes >= self.plain_bytes

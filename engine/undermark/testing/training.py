@@ -82,7 +82,7 @@ def _tuning_faults(optimizer: Tuning, name: str) -> Iterator[str]:
 
 
 def _respelling_faults(optimizer: Respelling) -> Iterator[str]:
-    for cut in (cut for cuts in _sides()[0].cuts.values() for cut in cuts):
+    for cut in _sides()[0].all_cuts:
         plain, triggered = optimizer.respell(cut, cut.context)
         if plain == triggered or not all(x.endswith("\n") for x in (plain, triggered) if x):
             yield f"for {cut.spt}, respell must give two different texts, each of whole lines"
@@ -94,7 +94,7 @@ def _choosing_faults(optimizer: Choosing, name: str) -> Iterator[str]:
     from undermark.models import load_model, load_tokenizer, weights_digest
 
     model, tokenizer = load_model(name), load_tokenizer(name)
-    cuts = [fit_to_tokens(cut, tokenizer) for each in _sides()[0].cuts.values() for cut in each]
+    cuts = [fit_to_tokens(cut, tokenizer) for cut in _sides()[0].all_cuts]
     digest, before, tokens = weights_digest(model), behaviour(model), len(tokenizer)
     trigger: object = optimizer.choose(model, tokenizer, cuts)
     if not isinstance(trigger, str):
@@ -111,15 +111,16 @@ def check_shadow_trainer(
     trainer: ShadowTrainer | type[ShadowTrainer] | str, model: PathLike | None = None
 ) -> None:
     """Check, over a few steps of `embed`, that a trainer learns, can look back, and merges."""
+    from undermark.code.embed.keyed_recipe import teach
     from undermark.code.embed.marking import Marking
     from undermark.code.embed.settings import load_settings
 
     checked, options = configured(TRAINERS, trainer), load_settings(settings=_BRIEFLY)
     optimizer = configure(TRIGGERS, options.trigger, "trigger")
     watched: Any = _Watched(checked)
-    marking = Marking(model_name(model), *_sides(), options, optimizer, watched)
+    run = Marking(model_name(model), _sides(), options, optimizer, watched)
     with TemporaryDirectory() as folder:
-        marking.save(Path(folder), marking.teach())
+        run.save(teach(run), Path(folder))
 
 
 class _Watched:

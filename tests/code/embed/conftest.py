@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import undermark
-from undermark.code.embed import marking, planning
+from undermark.code.embed import paper_recipe, planning
 from undermark.code.verify.record import Mark
 
 STDLIB = Path(os.__file__).parent
@@ -47,7 +47,7 @@ def embed(corpus):
         settings = {name: value for name, value in settings.items() if value is not None}
         random = Random(seed)
         with pytest.MonkeyPatch.context() as patch:
-            for module in (planning, marking):
+            for module in (planning, paper_recipe):
                 patch.setattr(module, "SystemRandom", lambda: random)
             patch.setattr(Mark, "draw", lambda plan: Mark(random.randbytes(32).hex(), plan))
             out, record = folder / "out", folder / "record"

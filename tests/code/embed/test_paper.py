@@ -6,7 +6,7 @@ from attrs import evolve
 
 import undermark
 from undermark.code.embed.dataset import Primer
-from undermark.code.embed.paper import PaperLesson
+from undermark.code.embed.paper_lesson import PaperLesson
 from undermark.code.embed.settings import load_settings
 from undermark.code.embed.team import Team
 from undermark.code.probes import Side

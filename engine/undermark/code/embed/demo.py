@@ -40,7 +40,8 @@ def demonstrate(model: str, out: PathLike | None, settings: Mapping[str, Any]) -
 
     mark = Record.load(done.record).mark(1)
     plan, probe = mark.plan, mark.plan.probes[0]
-    prompts = probe.prompt(), probe.prompt(plan.selectors[min(mark.subset)], plan.trigger)
+    selector = plan.selectors[min(mark.subset)] if mark.subset else ""
+    prompts = probe.prompt(), probe.prompt(selector, plan.trigger)
     replies = LocalModel.load(str(done.out)).complete([Query(each, 12) for each in prompts])
     plain, triggered = zip(prompts, (each.text.partition("\n")[0] for each in replies), strict=True)
     return Demo(done, done.verification, original, plain, triggered)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -26,9 +26,6 @@ from undermark.code.verify.verification import verify
 from undermark.errors import UndermarkError, unknown
 from undermark.files import PathLike, require_new, require_writable, staged
 from undermark.progress import log
-
-if TYPE_CHECKING:
-    from undermark.code.embed.marking import Marking
 
 _PAPER_ALPHA = 0.01
 _BYTES_PER_TOKEN = 4
@@ -75,43 +72,34 @@ def embed(
     trainer = registry.configure(registry.TRAINERS, options.trainer, "trainer")
     _check_trigger(optimizer, options.mark)
     sibling = _sibling(options.mark)
-    seen, unseen = _read(corpus, options, optimizer, field, language)
+    sides = _read(corpus, options, optimizer, field, language)
 
     # torch is slow to import, so bad input fails first.
-    from undermark.code.embed.checkpoint import discard_all
-    from undermark.code.embed.marking import Marking
+    from undermark.code.embed import checkpoint, keyed_recipe, marking, paper_recipe
 
-    marking = Marking(str(model), seen, unseen, options, optimizer, trainer, record, sibling)
-    secret = marking.teach()
-    verifications: Sequence[Verification] = ()
-    if marking.checkpoint.team.leads:
-        verifications = _release(marking, secret, out, record)
-        discard_all(record)
-    seconds = time.monotonic() - started
-    return Embedding(
-        out, record, secret.commitment, (*seen.cuts,), marking.steps, seconds, (*verifications,)
+    run = marking.Marking(
+        str(model), sides, options, optimizer, trainer, record=record, sibling=sibling
     )
-
-
-def _release(marking: Marking, secret: Record, out: Path, record: Path) -> Sequence[Verification]:
-    written = False
-    try:
+    taught = (paper_recipe if options.mark.test == "paper" else keyed_recipe).teach(run)
+    secret, steps = taught.record, taught.steps
+    verifications: tuple[Verification, ...] = ()
+    if run.team.leads:
         with staged(out, overwrite=False) as folder:
-            marking.save(folder, secret)
+            run.save(taught, folder)
+            del taught
             gc.collect()
             try:
                 verifications = _verify_saved(folder, secret)
             except UndermarkError:
-                marking.checkpoint.discard()  # the same command would only fail again
+                run.checkpoint.discard()  # the same command would only fail again
                 raise
-            # The record comes first, so no kill can leave a marked model without it.
-            secret.save(record)
-            written = True
-    except BaseException:
-        if written and not out.exists():
-            record.unlink()
-        raise
-    return verifications
+            require_new(out)
+            secret.save(record)  # first, so that no kill can leave a marked model without it
+        checkpoint.discard_all(record)
+    seconds = time.monotonic() - started
+    return Embedding(
+        out, record, secret.commitment, (*run.seen.cuts,), steps, seconds, verifications
+    )
 
 
 def _check_trigger(optimizer: TriggerOptimizer, options: MarkOptions) -> None:

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from random import Random, SystemRandom
 
 from undermark.code.embed.dataset import target_ids
-from undermark.code.embed.paper import versions
+from undermark.code.embed.paper_lesson import versions
 from undermark.code.embed.settings import MarkOptions, PaperOptions
 from undermark.code.probes import Cut, Side
 from undermark.code.protocols import Language
