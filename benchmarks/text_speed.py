@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -160,11 +161,13 @@ def steal(_):
     for count in (1260, 12_600):
         marked, unmarked = random.choice(50_257, (2, count, 200), p=weights / weights.sum())
         integers = random.integers(2**63, size=marked.size)
-        sort = seconds(lambda i=integers: np.sort(i), 5)
         loot = Loot(list(marked), list(unmarked), 50_257, Key.new(GPT2, SCHEMES[0]).scheme)
         for name in ("stealing", "stealing-informed"):
             attack = text_attack({"use": name})
-            taken = seconds(lambda a=attack, seen=loot: a.steal(seen))
+            # In turns, so that a busy moment cannot slow only one of them.
+            works = partial(attack.steal, loot), partial(np.sort, integers)
+            turns = [(seconds(works[0], 1), seconds(works[1])) for _ in range(7)]
+            taken, sort = np.median(turns, axis=0)
             tracemalloc.start()
             attack.steal(loot)
             peak = tracemalloc.get_traced_memory()[1] >> 20

@@ -109,7 +109,7 @@ class Oracle(Informed):
             raise _no_detector(self.name)
         forger = super().steal(loot)
         assert loot.scheme is not None
-        return Prober(forger, loot.detector, self.probes, loot.scheme.context)
+        return Prober(forger, self.probes, loot.scheme.context, loot.detector)
 
     def _one_key(self, loot: Loot, scheme: TextScheme) -> list[int]:
         from undermark_plugins.stealing.grouping import confirmed
@@ -133,4 +133,4 @@ class Verdicts(Informed):
             raise _no_detector(self.name)
         forger = super().steal(loot)
         assert loot.scheme is not None
-        return EdgeProber(forger, loot.verdicts, loot.marked, self.probes, loot.scheme.context)
+        return EdgeProber(forger, self.probes, loot.scheme.context, loot.verdicts, loot.marked)

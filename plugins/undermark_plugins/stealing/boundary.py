@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from attrs import frozen
 
-from undermark.text.protocols import Flags, Forger, Ids, Steer
-from undermark_plugins.stealing.probing import force, shortlist
+from undermark.text.protocols import Flags, Ids, Steer
+from undermark_plugins.stealing.probing import Asker, force, shortlist
 
 # Yields texts, is sent whether each passed, and returns a token.
 Search = Generator[Ids, bool, int]
@@ -47,15 +47,9 @@ class _Edge:
 
 
 @frozen
-class EdgeProber:
-    forger: Forger
+class EdgeProber(Asker):
     verdicts: Callable[[Sequence[Ids]], Flags]
     replies: Sequence[Ids]
-    probes: int
-    context: int
-
-    def scrubber(self) -> Steer:
-        return self.forger.scrubber()
 
     def spoofer(self, seed: int) -> Steer:
         learned, random = self.forger.spoofer(seed), np.random.default_rng(seed)

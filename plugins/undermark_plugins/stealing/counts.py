@@ -44,15 +44,21 @@ class Corpus:
         back = np.arange(1, width + 1)
         last = (np.cumsum(lengths)[:, None] - back)[back <= lengths[:, None]]
         self._astride = last[last < count]
+        self._room: Words = np.empty((0, count), np.uint64)
 
     def frequencies(self, vocabulary: int) -> Ids:
         tokens = self._tokens.view(np.int64)
         every = np.bincount(tokens, minlength=vocabulary)
         return every - np.bincount(tokens[self._astride], minlength=len(every))
 
-    def events(self, contexts: Sequence[Sequence[Words]]) -> Words:
-        """The sorted events of every place under several contexts, each given as terms to add."""
-        events = np.empty((len(contexts), len(self._tokens)), np.uint64)
+    def events(self, contexts: Sequence[Sequence[Words]], reuse: bool = False) -> Words:
+        """The sorted events of every place under several contexts, each given as terms to add.
+
+        With `reuse` they may overwrite those of the last call, since fresh memory is slow.
+        """
+        if not reuse or len(self._room) < len(contexts):
+            self._room = np.empty((len(contexts), len(self._tokens)), np.uint64)
+        events = self._room[: len(contexts)]
         for row, (first, *others) in zip(events, contexts, strict=True):
             np.add(first, self._tokens, out=row)
             for term in others:

@@ -25,14 +25,20 @@ def force(logits: torch.Tensor, rows: Ids | int, tokens: Ids | int) -> None:
 
 
 @frozen
-class Prober:
+class Asker:
+    """Adds `probes` detector queries to each of another forger's spoofs."""
+
     forger: Forger
-    detector: Callable[[Sequence[Ids]], Floats]
     probes: int
     context: int
 
     def scrubber(self) -> Steer:
         return self.forger.scrubber()
+
+
+@frozen
+class Prober(Asker):
+    detector: Callable[[Sequence[Ids]], Floats]
 
     def spoofer(self, seed: int) -> Steer:
         learned, random = self.forger.spoofer(seed), np.random.default_rng(seed)

@@ -68,7 +68,8 @@ class SubsetScores:
 def _table(marked: Corpus, unmarked: Corpus, size: int) -> Table:
     """Scores under every unordered subset of `size` context tokens."""
     seen, plain = (
-        corpus.events(list(combinations(corpus.before, size))) for corpus in (marked, unmarked)
+        corpus.events(list(combinations(corpus.before, size)), reuse=True)
+        for corpus in (marked, unmarked)
     )
     events, times, expected = counts.compare(seen, plain, least=2)
     scores = _score(times.astype(float), expected)
