@@ -77,7 +77,6 @@ def ratios(folder):
             shutil.copy(path, copy)
         whole = min(command_seconds(f"{scratch}/in", "--out", f"{scratch}/{n}") for n in range(3))
     print(f"spt apply         {size / whole:.1f} MB/s, {whole / parse:.2f} times the parse")
-    print(f"spt apply on one small file: {command_seconds(__file__):.2f} s")
     sys.setrecursionlimit(20000)  # LibCST recurses into each of a run of joined strings
     theirs = seconds(lambda: [len(libcst.parse_module(data).code) for data in files], repeats=1)
     print(f"LibCST            {size / theirs:.2f} MB/s, {theirs / ours:.1f} times as slow as ours")

@@ -177,9 +177,10 @@ def test_garbled_chains_never_crash(chain):
     [
         ("code/verify/golden/record-1.json", Record.load),
         ("code/verify/golden/evidence-1-chat.json", replay),
+        ("code/verify/golden/evidence-2-baseline.json", replay),
         ("text/golden/key-v1.json", Key.load),
     ],
-    ids=["record", "evidence", "key"],
+    ids=["record", "evidence", "evidence-2", "key"],
 )
 @given(data=st.data())
 def test_damaged_documents_never_crash(read, golden, reader, data):
