@@ -98,7 +98,7 @@ def figure_9(lab, _):
 
 def sixteen_bits(lab):
     spts = ",".join(f"python/{name}" for name in _CANDIDATES.split())
-    sized = "training.steps=300", "paper.probes=32", "paper.hints=always"
+    sized = "training.steps=750", "paper.probes=64", "paper.hints=always"
     return lab.run("paper-small", None, f"mark.spts={spts}", *sized, name="16 bits")
 
 

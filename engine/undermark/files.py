@@ -96,7 +96,9 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
     found = document.pop("format", None) if isinstance(document, dict) else None
     if found != f"undermark-{kind}":
         raise OtherDocument(path, kind, found)
-    if (written := document.pop("version", None)) not in range(1, version + 1):
+    if type(written := document.pop("version", None)) is not int or written < 1:
+        raise damaged(path, kind, f"its version is {written!r:.20}")
+    if written > version:
         raise UndermarkError(
             f"{path}: {kind} format version {written!r:.20}, but this release reads up to "
             f"{version}; upgrade undermark"

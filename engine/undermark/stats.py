@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +29,14 @@ def subset_tail(scores: Sequence[int], chosen: Collection[int]) -> float:
 def _subsets_scoring_at_least(ascending: tuple[int, ...], size: int) -> NDArray[np.float64]:
     # ways[k, s] counts the k-subsets with sum s. Only positive terms are added, so floats keep
     # 13 digits however small the tail is.
-    width = sum(ascending[len(ascending) - size :]) + 1
-    ways = np.zeros((size + 1, width))
+    count, sums = len(ascending), [0, *accumulate(ascending)]
+    ways = np.zeros((size + 1, sums[-1] - sums[count - size] + 1))
     ways[0, 0] = 1
-    for score in ascending if size else ():
-        reach = min(width - score, score * (size - 1) + 1)
-        ways[1:, score : score + reach] += ways[:-1, :reach]
+    for index, score in enumerate(ascending):
+        # Only subsets that can still grow to `size`, and only the sums that they can have.
+        for k in reversed(range(max(size - count + index, 0), min(index + 1, size))):
+            low, high = sums[k], sums[index] - sums[index - k] + 1
+            ways[k + 1, low + score : high + score] += ways[k, low:high]
     return np.cumsum(ways[size, ::-1])[::-1]
 
 

@@ -27,6 +27,7 @@ def register(commands: Commands) -> None:
     add("--out", metavar="DIR", help="folder for results, and to resume from (RECORD.audit)")
     add("--alpha", type=float, help="the risk of a false accusation (1e-6)")
     add("--mark", type=int, metavar="N", help="which mark to test (1)")
+    add("--max-queries", type=int, metavar="N", help="send each attacked model no more than this")
     add("--drift-tokens", type=int, metavar="N", help="tokens that cost is measured on (2048)")
     add("--tasks", metavar="FILE", help="HumanEval, HumanEval-X or MBPP tasks, for pass@1")
     add("--run-code", action="store_true", help="run generated code for pass@1; no sandbox")
@@ -68,7 +69,7 @@ def _audit(arguments: Arguments) -> int:
     from undermark.code.audit.auditing import audit
     from undermark.code.audit.table import table
 
-    names = ("record", "suite", "alpha", "mark", "drift_tokens", "tasks", "run_code")
+    names = ("record", "suite", "alpha", "mark", "max_queries", "drift_tokens", "tasks", "run_code")
     done = audit(attacks=arguments.attack, **_options(arguments, *names))
     saved = f"α = {done.alpha:g}. The table and its plot are in {done.out}"
     show(arguments, asdict(done), f"{table(done.outcomes)}\n\n{saved}")

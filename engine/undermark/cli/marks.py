@@ -41,7 +41,12 @@ def register(commands: Commands) -> None:
     verify.add_argument("--alpha", type=float, help="the risk of a false accusation (1e-6)")
     verify.add_argument("--mark", type=int, default=1, metavar="N", help="which mark to test (1)")
     verify.add_argument("--model", metavar="NAME", help="an endpoint's name for the model")
-    verify.add_argument("--api", choices=["completions", "chat"], default="completions")
+    verify.add_argument(
+        "--api",
+        choices=["completions", "chat"],
+        default="completions",
+        help="how to ask (completions)",
+    )
     verify.add_argument("--max-queries", type=int, metavar="N", help="send no more than this")
     verify.add_argument("--concurrency", type=int, default=4, metavar="N", help="requests at once")
     verify.add_argument("--temperature", type=float, default=0.0, help="to ask of an endpoint (0)")
@@ -49,10 +54,10 @@ def register(commands: Commands) -> None:
     verify.add_argument("--report", metavar="FILE.html", help="write a page for non-specialists")
 
     commit = command(commands, "commit", _commit)
-    commit.add_argument("record", metavar="RECORD")
+    commit.add_argument("record", metavar="RECORD", help="what embed wrote")
 
     replay = command(commands, "replay", _replay)
-    replay.add_argument("evidence", metavar="EVIDENCE")
+    replay.add_argument("evidence", metavar="EVIDENCE", help="what verify --evidence wrote")
     replay.add_argument("--commitment", metavar="HEX", help="the hash that the owner published")
 
 
