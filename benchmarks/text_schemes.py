@@ -18,7 +18,6 @@ from undermark.text import plots
 
 MODELS = "distilbert/distilgpt2 --spoofer openai-community/gpt2 --judge HuggingFaceTB/SmolLM2-135M"
 ONE_RUN = "trial.runs=1 trial.curve=0 trial.scrubs=0"
-FOUR_RUNS = "trial.curve=0 trial.scrubs=0"
 SCRUBS = "trial.scrubs=50"
 SELF, VARIABLE, ORDERED, LAYERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered", "kgw-layered"
 PUBLISHED, INFORMED = "stealing", "stealing-informed"
@@ -26,10 +25,10 @@ ORACLE, VERDICTS = "stealing-oracle", "stealing-verdicts"
 RUNS = {
     "self": (SELF, PUBLISHED, "trial.scrubs=0 trial.curve=3"),
     "variable": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=2"),
-    "wide": (VARIABLE, PUBLISHED, f"{FOUR_RUNS} scheme.max_width=16"),
-    "left": ("kgw-lefthash", PUBLISHED, FOUR_RUNS),
-    "multikey": ("kgw-multikey", INFORMED, f"{FOUR_RUNS} {SCRUBS}"),
-    "window": ("kgw-window", INFORMED, f"{FOUR_RUNS} {SCRUBS} attack.splice_bias=7"),
+    "wide": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=0 scheme.max_width=16"),
+    "left": ("kgw-lefthash", PUBLISHED, ONE_RUN),
+    "multikey": ("kgw-multikey", INFORMED, ONE_RUN),
+    "window": ("kgw-window", INFORMED, f"{ONE_RUN} attack.splice_bias=7"),
     "self-informed": (SELF, INFORMED, f"{ONE_RUN} {SCRUBS}"),
     "default-informed": (ORDERED, INFORMED, f"{ONE_RUN} {SCRUBS}"),
     "default-oracle": (ORDERED, ORACLE, ONE_RUN),
