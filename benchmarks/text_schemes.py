@@ -18,6 +18,7 @@ from undermark.text import plots
 
 MODELS = "distilbert/distilgpt2 --spoofer openai-community/gpt2 --judge HuggingFaceTB/SmolLM2-135M"
 ONE_RUN = "trial.runs=1 trial.curve=0 trial.scrubs=0"
+SMALL = "trial.queries=500 trial.spoofs=50 trial.judged=50"
 SCRUBS = "trial.scrubs=50"
 SELF, VARIABLE, ORDERED, LAYERED = "kgw-selfhash", "kgw-varwidth", "kgw-ordered", "kgw-layered"
 PUBLISHED, INFORMED = "stealing", "stealing-informed"
@@ -28,6 +29,7 @@ RUNS = {
     "wide": (VARIABLE, PUBLISHED, "trial.scrubs=0 trial.curve=0 scheme.max_width=16"),
     "left": ("kgw-lefthash", PUBLISHED, ONE_RUN),
     "multikey": ("kgw-multikey", INFORMED, ONE_RUN),
+    "multikey-500": ("kgw-multikey", INFORMED, f"{ONE_RUN} {SMALL}"),
     "window": ("kgw-window", INFORMED, f"{ONE_RUN} attack.splice_bias=7"),
     "self-informed": (SELF, INFORMED, f"{ONE_RUN} {SCRUBS}"),
     "default-informed": (ORDERED, INFORMED, f"{ONE_RUN} {SCRUBS}"),
