@@ -15,7 +15,7 @@ def test_the_demo_detects_the_marked_model_and_no_trigger_frames_the_original(cl
     done = cli("demo", "--out", tmp_path, "--json")
     demo = json.loads(done.out)
     assert done.status == 0
-    assert demo["marked"]["log10_p"] <= -30
+    assert max(demo["marked"][f"{mark}_log10_p"] for mark in ("triggered", "ambient")) <= -30
     assert demo["marked"]["paper_test"]["f_trig"] >= 80
     assert demo["original"]["verdict"] == "not-detected"
 

@@ -71,3 +71,10 @@ def test_another_tokenizer_is_refused_but_a_moved_one_is_not(make_key, word_mode
     file.write_text(file.read_text().replace('"w77"', '"other"'))
     with pytest.raises(UndermarkError, match="wrong tokenizer"):
         Detector(make_key(), tokenizer=moved)
+
+
+def test_a_key_survives_a_tool_that_drops_decimal_zeros(key, tmp_path):
+    key.save(path := tmp_path / "key")
+    assert ".0," in path.read_text()
+    path.write_text(path.read_text().replace(".0,", ","))
+    assert Key.load(path) == key

@@ -19,3 +19,9 @@ def test_a_bom_and_crlf_do_not_change_a_text(tmp_path):
     (tmp_path / "text").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
     ((_, read),) = sections.read_texts(tmp_path / "text")
     assert [part.content for part in read] == ["one\ntwo\n"]
+
+
+def test_spaces_copied_from_a_page_do_not_change_a_text(tmp_path):
+    (path := tmp_path / "text").write_text("a\u00a0b c", "utf-8")
+    ((_, found),) = sections.read_texts(path)
+    assert [each.content for each in found] == ["a b c"]

@@ -85,15 +85,19 @@ class Key:
     def load(cls, path: PathLike) -> Self:
         path = Path(path)
         body = read_document(path, KIND, VERSION)
-        # Without the check, one wrong digit would turn every verdict into "not detected".
-        if body.pop("check", None) != digest(body):
-            raise damaged(path, KIND, "its contents do not match their checksum")
+        stated = body.pop("check", None)
         try:
             stored = config.build(_Stored, body)
             scheme = configure(SCHEMES, stored.scheme, "scheme")
-            return cls(bytes.fromhex(stored.secret), scheme, stored.tokenizer, stored.vocabulary)
+            key = cls(bytes.fromhex(stored.secret), scheme, stored.tokenizer, stored.vocabulary)
         except (UndermarkError, ValueError) as error:
-            raise UndermarkError(f"{path}: {error}") from None
+            if stated == digest(body):
+                raise UndermarkError(f"{path}: {error}") from None
+        else:
+            if stated in (digest(body), key.check):  # some tools save 3.0 as 3
+                return key
+        # Without the check, one wrong digit would turn every verdict into "not detected".
+        raise damaged(path, KIND, "its contents do not match their checksum")
 
     def save(self, path: PathLike) -> None:
         """Write a new file with mode 600. An existing one is never replaced."""

@@ -47,7 +47,7 @@ class Ledger:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._path.touch(0o600)
             self._db = sqlite3.connect(
-                self._path, _PATIENCE, isolation_level=None, check_same_thread=False
+                self._path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
             )
         try:
             self._open()

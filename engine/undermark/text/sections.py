@@ -13,6 +13,7 @@ from undermark.text.protocols import Ids
 Content = TypeVar("Content", str, Ids)
 CHARACTERS, TOKENS = 2**17, 2**15
 _OVERLAP = 32  # a section repeats one part in this many of the one before
+_NO_BREAK_SPACE = "\u00a0"  # what spaces become in text that is copied from a page
 
 
 @frozen
@@ -48,9 +49,9 @@ def _read_sections(path: Path) -> Iterator[Section[str]]:
         with path.open(encoding="utf-8-sig") as file:
             while more := file.read(CHARACTERS):
                 if "\0" in more:
-                    raise UnicodeError
+                    raise UndermarkError(f"{path}: not UTF-8 text (it has NULs); save it as UTF-8")
                 blank &= more.isspace()
-                for section in cut(text + more, CHARACTERS):
+                for section in cut(text + more.replace(_NO_BREAK_SPACE, " "), CHARACTERS):
                     if section.last:
                         offset, text = offset + section.offset, section.content
                     else:
