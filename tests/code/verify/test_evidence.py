@@ -99,6 +99,7 @@ def test_format_1_opens_with_the_same_verdict(name, verdict, log10_p):
     [
         ("payload", "c2d96198209dabdf", -12.2996, "fedcba9876543210"),
         ("paper", "197d9928d46d809b", -3.7036, "10"),
+        ("damping", "fcd6e3778ec5fd3d", -7.9434, None),
         ("baseline", "353ce4758d630d37", -6.4320, None),
     ],
 )

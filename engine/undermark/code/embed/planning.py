@@ -18,6 +18,8 @@ from undermark.models import Tokenizer
 
 _CONTROLS = 64
 _CONTEXT_LINES = 2
+_DAMPING = 8.0
+"""A model that is trained on the marked one's text inherits the leans of common tokens alone."""
 _REQUEST = "Continue this code from where it stops:\n\n{code}"
 
 
@@ -77,6 +79,7 @@ def draw_plans(
             request=_REQUEST,
             max_tokens=longest + 1,  # another tokenizer may need one more
             marks=options.count,
+            damping=_DAMPING,
         )
         plans.append(plan)
     return plans

@@ -19,7 +19,6 @@ DEFAULT_ALPHA = 1e-6
 SEARCH_BITS = 64
 """No one can try 2**64 keys at one scrypt each."""
 _MOST_FAILURES = 0.2
-_NOISE_IN_SIGHTINGS = 1.0
 
 
 @frozen
@@ -198,7 +197,7 @@ def _ambient_z(mark: Mark, expected: Sequence[Top], replies: Sequence[Reply]) ->
             for token, gain, weight in _gains(dict(top), reply):
                 gains[token] += weight * gain
                 sightings[token] += weight
-    r = {token: gain / (_NOISE_IN_SIGHTINGS + sightings[token]) for token, gain in gains.items()}
+    r = {token: gain / (mark.plan.damping + sightings[token]) for token, gain in gains.items()}
     length = math.hypot(*r.values())
     return math.fsum(r[token] * mark.lean(token) for token in r) / length if length else 0.0
 

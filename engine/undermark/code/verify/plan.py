@@ -90,6 +90,8 @@ class Plan:
     marks: int = field(validator=[validators.ge(1), validators.le(MAX_MARKS)])
     """How many marks the model holds. They share α."""
     paper: Paper | None = None
+    damping: float = field(default=1.0, validator=validators.gt(0))
+    """The ambient test counts a token half if it is seen this often, and fully if far more."""
 
     @secret.validator
     def _a_proper_subset(self, _: object, secret: int) -> None:
@@ -105,8 +107,11 @@ class Plan:
 
     @cached_property
     def digest(self) -> bytes:
-        # A keyed plan has the hash that it had in format 1, which lacked the field.
-        fields = asdict(self, filter=lambda field, _: field.name != "paper" or bool(self.paper))
+        # Without what format 2 adds, a plan has the hash that it had in format 1.
+        fields = asdict(self)
+        for name, absent in (("paper", None), ("damping", 1)):
+            if fields[name] == absent:
+                del fields[name]
         canonical = json.dumps(fields, sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(canonical.encode()).digest()
 
