@@ -67,7 +67,7 @@ def table_20(lab, _):
         )
         counts = [f"{each:,}" for each in counts]
         del learner, trained
-        run = lab.run("paper-small", lab.spts[0], *settings)
+        run = lab.run("paper-small", lab.spts[0], "training.steps=30", *settings)
         yield name, *counts, f"{run.peak_gb:.1f}", f"{run.seconds:.0f}", theirs
 
 

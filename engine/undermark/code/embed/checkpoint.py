@@ -2,19 +2,20 @@
 
 import glob
 import json
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from undermark.code.embed.team import Team
 from undermark.errors import UndermarkError
-from undermark.files import write_file
 from undermark.progress import log
 
 _FORMAT = {"format": "undermark-checkpoint", "version": "1"}
@@ -72,12 +73,27 @@ class Checkpoint:
         if due and self._path and self.team.leads:
             notes = json.dumps(self._notes | {"stage": stage, "steps": steps})
             tensors = {str(n): each.detach().cpu().contiguous() for n, each in enumerate(state)}
-            write_file(self._path, save(tensors, _FORMAT | {"notes": notes}), secret=True)
+            _write(self._path, tensors, _FORMAT | {"notes": notes})
             self._saved = time.monotonic()
 
     def discard(self) -> None:
         if self._path and self.team.leads:
             self._path.unlink(missing_ok=True)
+
+
+def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, str]) -> None:
+    """Atomically and with no copy in memory. Until it has its own mode, a folder's hides it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f".{path.name}.", path.parent) as folder:
+        partial = Path(folder, "state")
+        try:
+            save_file(tensors, partial, header)
+        except SafetensorError as error:
+            raise UndermarkError(f"cannot write {path}: {error}") from None
+        partial.chmod(0o600)
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 def discard_all(record: Path) -> None:
