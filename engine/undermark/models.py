@@ -113,6 +113,9 @@ def load_model(
             if not cached_file(name, "adapter_model.safetensors", **_OPTIONAL):
                 raise ValueError("it has no adapter_model.safetensors")
             model = PeftModel.from_pretrained(model, name).merge_and_unload()
+        for layer in model.modules() if four_bits else ():
+            # Left on, bitsandbytes repacks a CPU's weights for a kernel that has no gradient.
+            layer.support_avx512bf16_for_cpu = False
         return model.to(place).eval()
 
 

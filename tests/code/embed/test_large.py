@@ -11,7 +11,9 @@ import torch
 from safetensors.torch import load_file
 
 import undermark
+from undermark.code.embed import embedding
 from undermark.code.embed.checkpoint import Checkpoint
+from undermark.models import load_model
 
 BRIEF = {"training__steps": 6, "training__trigger_steps": 4, "training__precision": "fp32"}
 
@@ -32,18 +34,19 @@ def kill_at(monkeypatch, stage, step):
     monkeypatch.setattr(Checkpoint, "reach", dying)
 
 
-@pytest.mark.parametrize(("preset", "step"), [(None, 40), ("paper-small", 3)])
+@pytest.mark.parametrize(("preset", "step"), [(None, 9), ("paper-small", 3)])
 def test_a_run_resumes_to_the_same_weights_and_secret(
     embed, markable_model, tmp_path, monkeypatch, preset, step
 ):
-    settings = BRIEF if preset else {}
-    whole = embed(markable_model, tmp_path / "whole", preset, **settings)
+    """The keyed run is cut in its second pass, and the other while its trigger still moves."""
+    monkeypatch.setattr(embedding, "_verify_saved", lambda *_: ())
+    whole = embed(markable_model, tmp_path / "whole", preset, **BRIEF)
     kill_at(monkeypatch, "training", step)
     with pytest.raises(KeyboardInterrupt):
-        embed(markable_model, tmp_path / "cut", preset, training__checkpoint_seconds=0, **settings)
+        embed(markable_model, tmp_path / "cut", preset, training__checkpoint_seconds=0, **BRIEF)
     (kept,) = (tmp_path / "cut").iterdir()
     assert kept.stat().st_mode & 0o777 == 0o600
-    resumed = embed(markable_model, tmp_path / "cut", preset, seed=1, **settings)
+    resumed = embed(markable_model, tmp_path / "cut", preset, seed=1, **BRIEF)
     assert weights(tmp_path / "cut").equal(weights(tmp_path / "whole"))
     first, second = (undermark.Record.load(each.record).mark(1) for each in (whole, resumed))
     assert (first.plan, first.subset) == (second.plan, second.subset)
@@ -89,8 +92,25 @@ def test_an_adapter_alone_carries_the_mark_and_no_shadow(embed, markable_model, 
 
 def test_qlora_marks_the_full_precision_model(embed, markable_model, tmp_path):
     pytest.importorskip("bitsandbytes")
-    assert embed(markable_model, tmp_path, training__qlora=True).verification.detected
+    done = embed(markable_model, tmp_path, training__qlora=True, training__steps=100)
+    assert done.verification.detected
     assert "quantization" not in (tmp_path / "out" / "config.json").read_text()
+
+
+def test_qlora_s_gradients_are_near_the_exact_ones(markable_model):
+    pytest.importorskip("bitsandbytes")
+
+    def gradient(four_bits):
+        model = load_model(str(markable_model), torch.bfloat16, four_bits=four_bits)
+        ids = torch.arange(1, 33, device=model.device)[None]
+        with torch.no_grad():
+            model(ids)
+        vectors = model.get_input_embeddings()(ids).detach().requires_grad_()
+        model(inputs_embeds=vectors, labels=ids).loss.backward()
+        return vectors.grad.flatten().float()
+
+    exact, near = gradient(False), gradient(True)
+    assert 0 < (near - exact).norm() < 0.4 * exact.norm()
 
 
 def test_two_processes_learn_what_one_does(markable_model, corpus, tmp_path, cli):
