@@ -165,7 +165,7 @@ def test_commands_and_flags_exist(page):
         elif line.startswith("make "):
             assert f"\n{line.split()[1]}:" in (ROOT / "Makefile").read_text(), line
         elif line.startswith("--"):
-            scripts = "".join(each.read_text("utf-8") for each in ROOT.glob("benchmarks/*.py"))
+            scripts = "".join(each.read_text("utf-8") for each in ROOT.glob("benchmarks/**/*.py"))
             assert not [flag for flag in flags - anywhere if f'"{flag}"' not in scripts], line
         elif line.startswith("undermark ") and page.name != "formats.md":  # there, a hash's label
             assert re.fullmatch(r"undermark (text|spt|--help)", line), line
