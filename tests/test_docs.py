@@ -16,6 +16,7 @@ import textwrap
 import tomllib
 from contextlib import chdir, suppress
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import pytest
@@ -24,9 +25,10 @@ from transformers import AutoModelForCausalLM
 import undermark
 from undermark import registry
 from undermark.cli import main, parser
-from undermark.code.embed import embedding
+from undermark.code.embed import embedding, planning
 from undermark.code.embed.settings import load_settings
 from undermark.code.rules import known_spts
+from undermark.code.verify.record import Mark
 from undermark.config import parse_settings
 from undermark.files import require_new
 from undermark.testing.tiny import CORPUS
@@ -222,7 +224,10 @@ def made(markable_model, tmp_path_factory):
         "config": "",
     }.items():
         (folder / name).write_text(content, "utf-8")
-    with chdir(folder):
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        random = Random(0)  # the same selectors and key on every run
+        patch.setattr(planning, "SystemRandom", lambda: random)
+        patch.setattr(Mark, "draw", lambda plan: Mark(random.randbytes(32).hex(), plan))
         done = undermark.embed("base", "corpus", "marked", "record", settings=QUICK_EMBED)
         for line in (
             "verify marked --record record --evidence evidence",
