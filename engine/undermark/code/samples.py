@@ -8,7 +8,7 @@ from attrs import frozen
 from undermark.code.protocols import SPT
 from undermark.code.source import Edit, Site, Source, apply_edits
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 
 
 @frozen
@@ -34,7 +34,7 @@ def sample_at(
     source: Source, spt: SPT, site: Site, sites: Sequence[Site], line: str, tokens: int
 ) -> Sample:
     """About `tokens` of code around `site`, which is one of `sites`. It is cut after `line`."""
-    data, room = source.data, tokens * _BYTES_PER_TOKEN
+    data, room = source.data, tokens * BYTES_PER_TOKEN
     line_start = data.rfind(b"\n", 0, site.start) + 1
     line_end = data.find(b"\n", site.end) + 1 or len(data)
     own = spt.rewrite(source, site)

@@ -15,6 +15,13 @@ ADAPTER = "default"
 _SHADOW = "shadow"
 
 
+@contextmanager
+def _any_layout() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2 itself
+        yield
+
+
 class Adapter:
     def __init__(self, model: Model, rank: int, alpha: int) -> None:
         self._rank, self._alpha = rank, alpha
@@ -27,8 +34,7 @@ class Adapter:
 
     def _wrap(self, model: Model) -> Model:
         config = LoraConfig(r=self._rank, lora_alpha=self._alpha, target_modules="all-linear")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2 itself
+        with _any_layout():
             return get_peft_model(model, config).eval()
 
     def unmarked(self) -> AbstractContextManager[object]:
@@ -51,8 +57,7 @@ class DualAdapter(Adapter):
     def __init__(self, model: Model, rank: int, alpha: int, temperature: float) -> None:
         super().__init__(model, rank, alpha)
         self.temperature = temperature
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "fan_in_fan_out")
+        with _any_layout():
             self.model.add_adapter(_SHADOW, self.model.peft_config[ADAPTER])
         self.model.eval()
 

@@ -20,6 +20,7 @@ from undermark.code.embed.settings import MarkOptions, Settings, load_settings
 from undermark.code.probes import Side, gather
 from undermark.code.protocols import SPT
 from undermark.code.rules import known_spts
+from undermark.code.samples import BYTES_PER_TOKEN
 from undermark.code.verify.judge import DEFAULT_ALPHA, Verification
 from undermark.code.verify.record import Record
 from undermark.code.verify.verification import verify
@@ -28,7 +29,6 @@ from undermark.files import PathLike, require_new, require_writable, staged
 from undermark.progress import log
 
 _PAPER_ALPHA = 0.01
-_BYTES_PER_TOKEN = 4
 
 
 @frozen
@@ -167,7 +167,7 @@ def _sizes(options: Settings, optimizer: TriggerOptimizer, spts: int) -> dict[st
         "for_training": max(min(paper.samples, training.steps * training.secret_rows) // spts, 16),
         "for_probes": paper.probes,
         "sample_tokens": training.plain_tokens,
-        "plain_bytes": plain * training.plain_tokens * _BYTES_PER_TOKEN,
+        "plain_bytes": plain * training.plain_tokens * BYTES_PER_TOKEN,
     }
 
 
