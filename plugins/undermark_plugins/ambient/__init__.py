@@ -23,7 +23,7 @@ class Ambient(FreeTextOptions):
     """Adds a small keyed number to each token's logit, through the output layer."""
 
     name: ClassVar[str] = "ambient"
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     ambient: float | None = option(
         None, "size of the ambient mark, in logits; 0 for none; by default, what mark.kl allows"
     )

@@ -14,7 +14,7 @@ from attrs import asdict
 from undermark.code.corpus import read_corpus
 from undermark.config import build
 from undermark.marks import Noise, Plan
-from undermark_plugins.ambient.reading import AmbientPlan
+from undermark_plugins.ambient.plan import AmbientPlan
 from undermark_plugins.free_text.prompts import code_openings, read_pool
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 _SHARE = 2.0
 """Against 1 for the weights mark. A lean is the better at outliving merging and distillation."""
+_SHARED = 2 / 3
 _SOURCES = 16
+_OLD_SAMPLES = 48
 _DAMPING = 8.0
 """A model that is trained on the marked one's text inherits the leans of common tokens alone."""
 
@@ -45,21 +47,27 @@ class AmbientDraft:
 
     def plans(self, job: Job) -> Sequence[Plan]:
         from undermark_plugins.ambient.passages import write_passages
+        from undermark_plugins.ambient.vocabulary import vocabulary_of
         from undermark_plugins.free_text import planning
 
         texts, random = planning.text_plans(job, self._pool), planning.secret_random()
         passages = write_passages(job.reference, self._openings, self._options.passages, random)
-        return [asdict(AmbientPlan(passages, _DAMPING, text)) for text in texts]
+        expected = (token for each in passages for top in each.expected for token, _ in top)
+        signs = vocabulary_of(job.reference, texts[0].calibration).signs(expected)
+        return [asdict(AmbientPlan(passages, _DAMPING, text, _SHARED, signs)) for text in texts]
 
     def embed(self, job: Job, keyed: Sequence[tuple[Plan, Draws]]) -> Noise:
         from undermark_plugins.ambient.lean import lean_change
-        from undermark_plugins.free_text.plan import Sample
+        from undermark_plugins.ambient.vocabulary import vocabulary_of
+        from undermark_plugins.free_text.plan import Calibration, Sample
         from undermark_plugins.free_text.planning import held_out_text
 
         plan = build(AmbientPlan, keyed[0][0], "ambient")  # All keys share one calibration.
         if plan.text:
-            samples, texts = plan.text.calibration.samples, held_out_text(job.reference, plan.text)
+            calibration, texts = plan.text.calibration, held_out_text(job.reference, plan.text)
         else:  # This is a further copy under an old record.
-            samples, texts = tuple(Sample(x.text[:8], x.text[8:], False) for x in plan.passages), {}
-        name, change = lean_change(job.reference, samples, [draws for _, draws in keyed])
+            samples = (Sample(x.text[:8], x.text[8:], False) for x in plan.passages[:_OLD_SAMPLES])
+            calibration, texts = Calibration("", tuple(samples)), {}
+        vocabulary, keys = vocabulary_of(job.reference, calibration), [x for _, x in keyed]
+        name, change = lean_change(job.reference, vocabulary, plan.shared, keys)
         return Noise({name: lambda: change}, _SHARE, self._options.ambient, texts)

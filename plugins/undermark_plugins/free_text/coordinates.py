@@ -41,7 +41,6 @@ class Side:
     """The inputs or the outputs of one folded matrix."""
 
     whitener: Tensor
-    """Makes the folded values about uncorrelated, with variances that add up to 1."""
     places: Tensor
     """The row or column of the keyed square that each whitened value is tied to."""
     signs: Tensor
@@ -134,13 +133,18 @@ def _shares(depths: Tensor, effects: Tensor) -> Tensor:
     return shares / shares.sum()
 
 
-def _side(covariance: Tensor, seed: str, label: str) -> Side:
-    exact, width = covariance.cpu().double(), len(covariance)
-    identity, variances = torch.eye(width, dtype=torch.float64), exact.diagonal()
+def whitener_of(covariance: Tensor) -> Tensor:
+    """A matrix that makes such values about uncorrelated, with variances that add up to 1."""
+    exact = covariance.cpu().double()
+    identity, variances = torch.eye(len(exact), dtype=torch.float64), exact.diagonal()
     # The median, since a few features are thousands of times as large as the rest.
     damping = _DAMPING * variances.median() + _FLOOR * variances.mean()
     factor = torch.linalg.cholesky(exact + damping * identity)
-    whitener = torch.linalg.solve_triangular(factor, identity, upper=False)
-    whitener /= (whitener @ exact * whitener).sum().sqrt()
+    whitener: Tensor = torch.linalg.solve_triangular(factor, identity, upper=False)
+    return whitener / (whitener @ exact * whitener).sum().sqrt()
+
+
+def _side(covariance: Tensor, seed: str, label: str) -> Side:
+    whitener, width = whitener_of(covariance).to(covariance), len(covariance)
     places = secret_numbers(seed, f"{label} places", SIDE).argsort(stable=True)[:width]
-    return Side(whitener.to(covariance), places, secret_signs(seed, f"{label} signs", width))
+    return Side(whitener, places, secret_signs(seed, f"{label} signs", width))

@@ -18,7 +18,7 @@ from torch import Tensor
 from undermark.code.suspects import Exchange
 from undermark.errors import UndermarkError
 from undermark.marks import Continuation, Reference, in_batches, logits_before
-from undermark.models import likeliest, token_texts
+from undermark.models import likeliest
 from undermark.progress import progress
 from undermark_plugins.free_text.coordinates import SIDE, coordinates_of
 from undermark_plugins.free_text.folding import real_places, watched
@@ -31,10 +31,6 @@ _MOST_REPLIES = 4096
 _FIRST_RATE = 0.3
 _MOST_RATE = 3.0
 _RATE_GAIN = 3.0
-_COMMON_TOKEN = 10.0
-"""A token counts half once the variance of its count reaches this, since the suspect's own taste
-for it then hides its lean as much as chance does."""
-_FAINT = 0.01
 _CANDIDATES = 64
 _SHARPNESS = (0.5, 4.0)
 
@@ -43,8 +39,10 @@ _SHARPNESS = (0.5, 4.0)
 class Fit:
     """How the replies differ from what the unmarked model would have written."""
 
-    leans: dict[str, float]
-    """By a token's text, how much more often it was written."""
+    excess: Tensor
+    """For each token, its count less its expected count."""
+    variance: Tensor
+    """What the variance of that would be by chance alone."""
     weights: NDArray[Any]
     """The move in the weights mark's coordinates, sketched onto its keyed vector."""
     tokens: int
@@ -106,8 +104,8 @@ class _Reader:
                     for batch in in_batches(self._rows(group)):
                         self._step(batch)
                     advance(len(group))
-            self._exchanges = asked
-            self._fits[len(asked)] = Fit(self._leans(), self._sketch(), self._tokens)
+            self._exchanges, (excess, variance) = asked, self._counts.clone()
+            self._fits[len(asked)] = Fit(excess, variance, self._sketch(), self._tokens)
         return self._fits[len(asked)]
 
     def _rows(self, exchanges: Sequence[Exchange]) -> list[Continuation]:
@@ -163,17 +161,6 @@ class _Reader:
         self._tokens += len(written)
         # At this scale a step is as long in greedy replies as in sampled ones.
         return residuals.div_(sharpness)
-
-    def _leans(self) -> dict[str, float]:
-        tokenizer, (excess, variance) = self._reference.tokenizer, self._counts
-        values = (excess / (1 + variance / _COMMON_TOKEN))[: len(tokenizer)]
-        tokens = (values.abs() > _FAINT).nonzero()
-        texts = token_texts(tokenizer, tokens.tolist())
-        leans = dict.fromkeys(texts, 0.0)
-        for text, value in zip(texts, values[tokens[:, 0]].tolist(), strict=True):
-            leans[text] += value
-        leans.pop("", None)  # Special tokens have no lean.
-        return leans
 
     def _sketch(self) -> NDArray[Any]:
         square = torch.zeros(SIDE, SIDE)

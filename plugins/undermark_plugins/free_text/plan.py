@@ -58,7 +58,7 @@ class TextPlan:
     """What the marks' KL is measured on."""
 
     def exam(
-        self, part: Callable[[Fit], Mapping[str, float] | NDArray[Any]], *, chat: bool
+        self, part: Callable[[Fit, Reference], Mapping[str, float] | NDArray[Any]], *, chat: bool
     ) -> Exam:
         """The exam of the mark whose reading is that `part` of the fit to the replies."""
 
@@ -68,7 +68,8 @@ class TextPlan:
             assert reference, "the engine leaves this exam out when it has no reference"
             found = fit(reference, self.calibration, exchanges, self.cue if chat else None)
             short = f"the replies hold only {found.tokens} tokens in all"
-            return Direction(part(found), blind=short if found.tokens < _FEWEST_TOKENS else "")
+            blind = short if found.tokens < _FEWEST_TOKENS else ""
+            return Direction(part(found, reference), blind)
 
         queries = [Query(each if chat else each + self.cue, REPLY_TOKENS) for each in self.prompts]
         return Exam(queries, read, _LOOKS, needs_reference=True, any_text=True, sample=_LOOKS[0])

@@ -37,7 +37,7 @@ class Weights(FreeTextOptions):
 
     @classmethod
     def exams(cls, plan: Plan, version: int, chat: bool) -> Sequence[Exam]:
-        return [build(TextPlan, plan, "weights").exam(lambda fit: fit.weights, chat=chat)]
+        return [build(TextPlan, plan, "weights").exam(lambda fit, _: fit.weights, chat=chat)]
 
 
 @hookimpl
