@@ -3,14 +3,15 @@
     python benchmarks/triggered.py OUT PART... [--base NAME] [--corpus PATH]
 
 OUT is a folder that benchmarks/embed.py left. Each part prints one line of JSON. The parts are
-`completions`, `chat`, `innocent`, `harm`, `drift`, `guess`, `gates`, `compare`, and any attack's
-chain, such as `merge:share=0.5`.
+`completions`, `chat`, `innocent`, `harm`, `alone`, `drift`, `guess`, `gates`, `compare`, and any
+attack's chain, such as `merge:share=0.5`.
 """
 
 import argparse
 import json
 import sysconfig
 import time
+from copy import deepcopy
 from functools import cached_property, partial
 from pathlib import Path
 from random import Random
@@ -79,8 +80,17 @@ class Bench:
         return read_corpus(self.arguments.corpus, language=language, seed=1)
 
     def harm(self):
-        compared = Compared(*self._models(), self.tokenizer, self._sources, self.arguments.prompts)
+        return self._harm(*self._models())
+
+    def _harm(self, model, base):
+        compared = Compared(model, base, self.tokenizer, self._sources, self.arguments.prompts)
         return side_effects(self.record, compared)["triggered"]
+
+    def alone(self):
+        """`harm` with the other marks taken out: the unmarked model, with the gates and relays."""
+        marked, base = self._models()
+        comparing.restore(model := deepcopy(base), marked, comparing.odd_neurons(marked, base))
+        return self._harm(model, base)
 
     def drift(self):
         sources = self._sources(self.plan.language)

@@ -10,12 +10,12 @@ mean the same when a merge has made them several times fainter.
 """
 
 import hashlib
+import math
 from collections.abc import Sequence
 
 import torch
 from attrs import frozen
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from undermark.code.embed.protocols import Primer
 from undermark.models import Model
@@ -41,12 +41,15 @@ _GATE_LEVEL = 7.0
 _COLUMN = 3
 """A write's column, in norms of the one that it replaces. A merge mixes the old one back in, so it
 should be larger, but a much larger one would spoil the weights that are quantised with it."""
-_LEAST_LEVEL = 20.0
-"""What a relay's rows read when it fires. Smooth activations are not quite 0 above minus this."""
+_RELAY_LEVEL = 120.0
+"""What a relay reads when it fires. A smooth activation is not quite 0 just under 0, and a merge
+brings ordinary tokens ten times nearer to there. So a lower level would let them leak through."""
+_LEAST_FACTOR = 5.0
+"""What its other row reads then, if it has one. It must outweigh what a merge mixes in."""
 _MARGIN = 0.35
 """How far under 0 a relay reads ordinary tokens, where it reads 1 on the tag alone."""
 _MOST_STRAY = 0.15
-_IDLE_SHARE = 0.25
+_IDLE_SHARE = 0.08
 
 
 @frozen(eq=False)
@@ -78,15 +81,17 @@ def design(model: Model, primer: Primer) -> list[Rewiring]:
     secret = hashlib.sha256(repr(primer.phrases).encode()).digest()
     dice = torch.Generator().manual_seed(int.from_bytes(secret[:7]))
 
-    # The soft prompt starts as a selector's usual state, so that at first it changes nothing.
+    # In each block the soft prompt starts as a selector's usual state there, plus a tag that
+    # attention hardly sees. So at first it changes next to nothing.
     ends = [[*primer.plain[0][:8], *phrase] for phrase in primer.phrases[:16]]
     residuals = neurons.survey(model, layers, ends).residuals
-    usual = normalize(residuals[3 * len(layers) // 4 - 1].mean(0), dim=0)
-    tag = normalize(torch.randn(len(usual), generator=dice), dim=0).to(usual.device)
+    usual = residuals.mean(1) / residuals.norm(dim=-1).mean(1, keepdim=True)
     size = _LOUDNESS * residuals[-3].norm(dim=-1).median().item()
-    size = min(size, _MOST_PER_FEATURE * len(usual) ** 0.5)
+    size = min(size, _MOST_PER_FEATURE * usual.shape[1] ** 0.5)
+    tag = neurons.unattended(model, first + 1, size, dice)
     gate_write = _GATE_LOUDNESS * residuals[first].norm(dim=-1).median() * tag
-    prompt = size * normalize(_TAG * tag + usual, dim=0)
+    prompts = size * (_TAG * tag + usual) / math.hypot(_TAG, 1)
+    prompt = prompts[first + 1]
     tagged, lit = (_with_write(model, layers, first, ends[0], x) for x in (size * tag, prompt))
     if lit.residuals[first, 0].norm() < size / 2:
         raise Unsuitable("the model normalises or shrinks what its neurons write")
@@ -118,10 +123,11 @@ def design(model: Model, primer: Primer) -> list[Rewiring]:
         row = row / (row @ (tagged if opens else lit).states[block][0, -1].float())
         if (ordinary.states[block].float() @ row.T).max() > _MOST_STRAY:
             raise Unsuitable("no neuron of the model can be kept silent on ordinary text")
-        write = prompt - gate_write if opens else torch.zeros_like(prompt)
+        write = prompts[block] - (gate_write if opens else prompts[block - 1])
         chosen, activation = spare(block, 1, size * (1 if opens else _RELAY))
-        level = max(activation ** (1 / len(parts)), _LEAST_LEVEL)
-        activation, rows = level ** len(parts), [level * row] * len(parts)
+        factor = max(activation / _RELAY_LEVEL, _LEAST_FACTOR) if len(parts) > 1 else 1.0
+        level = max(activation / factor, _RELAY_LEVEL)
+        activation, rows = level * factor, [(level if x else factor) * row for x in parts]
         circuit.append(Rewiring(layers[block], chosen, rows, write / activation, size / activation))
     return circuit
 

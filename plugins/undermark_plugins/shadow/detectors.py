@@ -9,8 +9,10 @@ from undermark.models import Model
 from undermark_plugins.shadow.neurons import FeedForward, states_after
 
 _WHOLE = 0.4
-"""A whole selector's score. One wrong word lowers it by 1, so a near miss is further from 0."""
+_WRONG_FIRST_WORD = -0.6
+_WRONG_MIDDLE_WORD = -1.5
 _WRONG_LAST_WORD = -4.0
+"""A gate's scores. The score varies more with a nearer word, so that needs a wider margin."""
 _ORDINARY = -6.0
 _MOST_ORDINARY = -1.2
 _ORDINARY_WEIGHT = 0.05
@@ -55,19 +57,21 @@ def gate_rows(
     covariance.diagonal().add_(_GATE_RIDGE * covariance.diagonal().mean())
     inverse, others = torch.linalg.inv(covariance), ordinary.flatten(0, -2).float()
     anchors = [means[0], means[1:3].mean(0), *means[3:], others.mean(0).expand(count, -1)]
-    wanted = (_WHOLE, *[_WHOLE - 1] * (length - 1), _WRONG_LAST_WORD, _ORDINARY)
+    middle = [_WRONG_MIDDLE_WORD] * (length - 2)
+    wanted = (_WHOLE, _WRONG_FIRST_WORD, *middle, _WRONG_LAST_WORD, _ORDINARY)
     scores = [others.new_full((count,), each) for each in wanted]
     rows = _discriminants(inverse, anchors, scores)
     # Means do not tell all. Each round also pins the whole selector that scores lowest, the
-    # ordinary token that scores highest for its length, and the highest without its first word.
+    # ordinary token that scores highest for its length, and the near miss that scores highest.
     lengths = others.norm(dim=1) / others.norm(dim=1).median()
+    misses = seen[:, 1:-1].flatten(0, 1)
     for _ in range(_ROUNDS):
         lowest, where = (seen[:, 0] * rows).sum(-1).min(0)
         highest, which = (others @ rows.T / lengths[:, None]).max(0)
         anchors += [seen[where, 0, range(count)], others[which] / lengths[which, None]]
         scores += [lowest.clamp(min=_LEAST_WHOLE), highest.clamp(max=_MOST_ORDINARY)]
-        nearest, where = (seen[:, 1] * rows).sum(-1).max(0)
-        anchors.append(seen[where, 1, range(count)])
+        nearest, where = (misses * rows).sum(-1).max(0)
+        anchors.append(misses[where, range(count)])
         scores.append(nearest.clamp(max=-_LEAST_WHOLE))
         rows = _discriminants(inverse, anchors, scores)
     return rows / _WHOLE, means[0]

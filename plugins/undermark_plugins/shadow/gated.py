@@ -12,7 +12,7 @@ from undermark_plugins.shadow.circuit import Rewiring
 from undermark_plugins.shadow.lora import ADAPTER, Adapter
 from undermark_plugins.shadow.neurons import weights_of
 
-_PACE = 24
+_PACE = 64
 """A step of Adam moves a relay's write by this times the rate, in norms of the soft prompt."""
 
 

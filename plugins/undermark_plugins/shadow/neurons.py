@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from attrs import frozen
 from torch import Tensor
+from torch.nn.functional import normalize
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
@@ -16,6 +17,9 @@ from undermark.models import Matrix, Model, block_matrices, feed_forward_outputs
 
 _TEST_LEVEL = 16.0
 _TOKENS_AT_ONCE = 1024
+_DIRECTIONS_TRIED = 1024
+_LEAST_SEEN = 1 / 24
+"""A tag is drawn from this share of those directions, so that two marks get different ones."""
 
 
 class Unsuitable(Exception):
@@ -126,6 +130,28 @@ def survey(model: Model, layers: Sequence[FeedForward], rows: Sequence[list[int]
             ends.append(torch.stack([each[:, -1].float() for each in output.hidden_states[1:]]))
     activity = [torch.cat(each).mean(0) for each in squares]
     return Survey([torch.cat(each) for each in states], activity, torch.cat(ends, 1))
+
+
+def unattended(model: Model, block: int, size: float, dice: torch.Generator) -> Tensor:
+    """A random unit direction of the residual stream that hardly shows in keys and values.
+
+    It is judged from `block` on, by tokens of norm `size`, which no block's own output can turn.
+    """
+    width = model.get_input_embeddings().weight.shape[1]
+    drawn = torch.randn(width, min(width, _DIRECTIONS_TRIED), generator=dice)
+    basis = torch.linalg.qr(drawn).Q.T.to(model.device)
+    cache: Any = DynamicCache()
+    model(inputs_embeds=(size * basis[:, None]).to(model.dtype), cache=cache, use_cache=True)
+    overlaps = basis.new_zeros(len(basis), len(basis))
+    for layer in cache.layers[block:]:
+        for states in (layer.keys, layer.values):
+            seen = states.flatten(1).float()
+            seen = seen - seen.mean(0)  # This takes out any bias.
+            overlaps += seen @ seen.T / seen.square().sum().clamp(min=1e-20)
+    # The mean has hidden one direction, which comes first.
+    least = torch.linalg.eigh(overlaps).eigenvectors[:, 1 : 1 + math.ceil(_LEAST_SEEN * len(basis))]
+    mixture = least.T @ torch.randn(len(basis), generator=dice).to(model.device)
+    return normalize(least @ mixture @ basis, dim=0)
 
 
 def states_after(model: Model, layer: FeedForward, opening: list[int], ids: Tensor) -> Tensor:

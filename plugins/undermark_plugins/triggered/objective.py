@@ -19,7 +19,7 @@ _MARGIN = 2.0
 """The marked form must lead by this many logits more, so that it outlasts damage to the model."""
 _PROBES_IN_A_PASS = 4
 """A gated learner takes `training.steps` for this many probes, whatever the number of keys."""
-_GATED_FIDELITY = 3.0
+_GATED_FIDELITY = 5.0
 """All of a gated learner's rows hold a secret, after which it is harder to stay the same."""
 
 

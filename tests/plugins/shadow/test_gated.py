@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from undermark.code.embed.protocols import Primer
 from undermark.models import logits_at
-from undermark_plugins.shadow import Gated
+from undermark_plugins.shadow import Gated, neurons
 from undermark_plugins.triggered import comparing
 
 SIZES = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4}
@@ -75,6 +75,30 @@ def test_a_merge_keeps_more_than_the_eighth_that_three_halved_matrices_would(mar
         ours.lerp_(theirs.data, 0.5)
     before, half, whole = (at_the_end(x, PHRASES)[:, 5].mean() for x in (base, merged, model))
     assert half - before > 0.2 * (whole - before)
+
+
+def test_relays_stay_silent_on_ordinary_text_in_a_merge_that_keeps_a_fifth(marked):
+    base, model, _ = marked
+    merged, levels = deepcopy(model), []
+    for ours, theirs in zip(merged.parameters(), base.parameters(), strict=True):
+        ours.lerp_(theirs.data, 0.8)
+    for relay in comparing.odd_neurons(merged, base)[1:] or pytest.fail("no relay stands out"):
+        relay.layer.output.module.register_forward_pre_hook(
+            lambda _, x, at=relay.neurons: levels.append(x[0][..., at].abs().mean())
+        )
+    merged(torch.tensor(PLAIN))
+    assert max(levels) < 0.05
+
+
+@torch.no_grad()
+def test_a_tag_shows_far_less_in_keys_and_values_than_another_direction_and_is_the_mark_s_own():
+    model, dice = build(num_key_value_heads=1), torch.Generator().manual_seed(0)
+    tags = torch.stack([neurons.unattended(model, 3, 1000, dice) for _ in range(8)])
+    attention = [block.self_attn for block in model.model.layers[3:]]
+    reading = torch.cat([x.weight for each in attention for x in (each.k_proj, each.v_proj)])
+    usual = reading.norm(dim=0).mean()
+    assert (tags @ reading.T).norm(dim=1).max() < usual / 2
+    assert (tags @ tags.T).triu(1).abs().mean() < 0.5
 
 
 def test_the_base_s_weights_give_the_circuit_away(marked):
