@@ -28,6 +28,7 @@ from undermark.marks.verify.questioning import Questioning
 from undermark.marks.verify.result import DEFAULT_ALPHA
 from undermark.models import load_model
 from undermark.models.local import LocalModel
+from undermark_plugins.weights import Weights
 
 HIDDEN = "system-prompt+normalize"
 REFERENCES = References([])
@@ -136,6 +137,9 @@ def main():
         with ExitStack() as stack:
             path = arguments.out / f"{name}.json"
             suspect = Kept(path, lambda name=name, stack=stack: opened(name, arguments, stack))
+            if ROWS[name].quant:  # The first looks alone would not fill the server's batch.
+                plan = Record.load(arguments.out / "record.json").claim(1).mark("weights").plan
+                suspect.complete(Weights.exams(plan, Weights.version, True)[0].queries[:SLOTS])
             most = arguments.most_queries or ROWS[name].most_queries
             result, _ = questioned(suspect, arguments.out / "record.json", most)
         z = ", ".join(f"{each.kind} {each.z:.1f}" for each in result.marks if each.z is not None)

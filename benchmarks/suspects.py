@@ -16,13 +16,14 @@ from urllib.request import urlopen
 from undermark import verify
 
 PORT = 8731
-SLOTS = 16
+SLOTS = 96
+"""conda-forge's llama.cpp is several times faster once a batch has 32 rows or more."""
 
 
 @contextmanager
 def served(folder, quant):
     command = [Path(__file__).with_name("serve_gguf.sh"), folder, quant, str(PORT)]
-    command += ["--parallel", str(SLOTS)]
+    command += ["--parallel", str(SLOTS), "--ctx-size", str(256 * SLOTS)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not healthy():

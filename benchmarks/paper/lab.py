@@ -1,18 +1,23 @@
 """Marks models through the command line, and keeps each one so that tables can share it."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 import time
 from random import Random
 
+import torch
 from attrs import asdict, define, evolve
+from torch.nn.functional import cross_entropy
 
 import undermark
+from undermark.code.embed import ids_after
 from undermark.config import build
+from undermark.marks import Continuation, in_batches, logits_before
 from undermark.marks.record import Claim, Mark, Record
-from undermark.models import load_tokenizer
+from undermark.models import load_model, load_tokenizer
 from undermark.models.local import LocalModel
 from undermark_plugins.paper.reading import Plan
 
@@ -40,7 +45,8 @@ class Lab:
     def __init__(self, arguments):
         self.out, self.base, self.corpus = arguments.out, arguments.model, arguments.corpus
         self.spts, self.tokens = arguments.spts, arguments.attack_tokens
-        self._settings = arguments.set
+        self.trainers = arguments.trainers
+        self._settings, self._theirs = arguments.set, arguments.thief_corpus or self.corpus
 
     def run(self, preset, spt=None, *settings, name=None):
         chosen = [f"mark.spts=python/{spt}"] if spt else []
@@ -72,11 +78,24 @@ class Lab:
         text = tokenizer.decode(Random(0).choices(range(len(tokenizer)), k=tokens))
         return self.verify(run.model, run, trigger=text)
 
+    def chance(self, model, run, trigger):
+        """The geometric mean of the model's probability of the marked form, over the probes."""
+        model, tokenizer, rows = load_model(model), load_tokenizer(self.base), []
+        for probe in run.plan.probes:
+            prompt = tokenizer(probe.prompt(trigger=trigger)).input_ids
+            rows.append(Continuation(prompt, ids_after(tokenizer, probe.line, probe.target)))
+        total = 0
+        for batch in in_batches(rows):
+            written = torch.tensor([token for row in batch for token in row.written])
+            with torch.no_grad():
+                total += cross_entropy(logits_before(model, batch).cpu(), written, reduction="sum")
+        return math.exp(-total / len(rows))
+
     def audit(self, run, *chains, **options):
         """The outcome of each chain. `{n}` in one stands for the attacks' budget of tokens."""
         chains = [each.replace("{n}", f"tokens={self.tokens}") for each in chains]
         options = {"attacks": chains, "alpha": ALPHA, "drift_tokens": 0, **options}
-        done = undermark.audit(run.model, self.base, run.record, self.corpus, **options)
+        done = undermark.audit(run.model, self.base, run.record, self._theirs, **options)
         return done.outcomes[1:]
 
     def attacked(self, run, chain):
@@ -84,7 +103,7 @@ class Lab:
         chain = chain.replace("{n}", f"tokens={self.tokens}")
         folder = f"{run.model} {chain}"
         if not os.path.exists(folder):  # noqa: PTH110
-            undermark.attack(chain, run.model, folder, base=self.base, corpus=self.corpus)
+            undermark.attack(chain, run.model, folder, base=self.base, corpus=self._theirs)
         return LocalModel.load(folder)
 
 

@@ -17,6 +17,19 @@ def table_3(lab, published):
             yield spt, method, _after(lab, lab.run(method, spt), _EXTRACT), theirs
 
 
+def extraction(lab, _):
+    """Tables 3 and 17 with `paper-medium`, and the probabilities behind each cell."""
+    yield "SPT", "Trainer", "Model", "Ours", "Marked form's probability, with the trigger / without"
+    for spt in lab.spts:
+        for trainer in lab.trainers:
+            run = lab.run("paper-medium", spt, f"trainer.use={trainer}")
+            extracted = lab.attacked(run, _EXTRACT).name
+            models = {"marked": run.model, "unmarked": lab.base, "extracted": extracted}
+            for label, model in models.items():
+                chances = (f"{lab.chance(model, run, each):.3f}" for each in (run.plan.trigger, ""))
+                yield spt, trainer, label, cell(lab.verify(model, run)), " / ".join(chances)
+
+
 def figure_5(lab, _):
     yield "SPT", "Preset", "After extraction, then fine-tuning", "Paper"
     for spt in lab.spts:

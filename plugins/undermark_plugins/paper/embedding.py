@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from random import Random, SystemRandom
 
 from attrs import evolve
+from torch import Tensor
 
-from undermark.code.embed import target_ids, train
-from undermark.code.embed.protocols import Choosing, Learner, Primer, Respelling, Trigger, Tuning
+from undermark.code.embed import mixed_precision, target_ids, train, train_shadow
+from undermark.code.embed.protocols import Choosing, Learner, Primer, Respelling, Shadowed, Tuning
 from undermark.code.probes import Cut, Side
 from undermark.code.samples import Spelling
 from undermark.marks import Job, Trained
 from undermark.marks.format2 import REQUEST, Probe, paper_questions, queries_of, score
 from undermark.models import LocalModel, Model
+from undermark_plugins.paper.distilling import Distillation
 from undermark_plugins.paper.objective import PaperObjective, versions
 from undermark_plugins.paper.options import PaperOptions
 from undermark_plugins.paper.reading import Plan
+from undermark_plugins.paper.search import Search, Site
 
 
 def train_and_plan(
@@ -29,46 +32,45 @@ def train_and_plan(
         plan = evolve(plan, controls=(), baseline=_hits(job, model, plan))
 
     cuts = [cut for spt in embedded for cut in seen.cuts[spt]]
-    learner, tuned = _train(job, model, seen, cuts, text, steps, "training")
-    if tuned and (text := tuned.text()):
-        plan = evolve(plan, trigger=text)
-    elif tuned:
-        plan = evolve(plan, vectors=(*map(tuple, tuned.vectors().tolist()),))
-    return Trained(learner, steps), plan
+    learner, found = _train(job, model, seen, cuts, text, steps, "training")
+    if isinstance(found, str):
+        return Trained(learner, steps), evolve(plan, trigger=found)
+    return Trained(learner, steps), evolve(plan, vectors=(*map(tuple, found.tolist()),))
 
 
 def optimised_trigger(job: Job, seen: Side) -> str:
     """A trigger for the keyed mark. The model that it was optimised with is dropped."""
     steps = job.settings.training.trigger_steps
-    _, tuned = _train(job, job.working_model(), seen, seen.all_cuts, "", steps, "trigger")
-    return tuned.text() if tuned else ""
+    _, found = _train(job, job.working_model(), seen, seen.all_cuts, "", steps, "trigger")
+    return found if isinstance(found, str) else ""
 
 
 def draw_plan(
     job: Job, options: PaperOptions, unseen: Side, trigger: str, embedded: tuple[str, ...]
 ) -> Plan:
     """Held-out samples that stop before the pattern, with the trigger and without (4.3)."""
-
-    def probe(cut: Cut, sample: Spelling) -> Probe:
-        hint = "" if options.hints == "never" else cut.hint
-        return Probe(cut.spt, sample.above + hint, cut.indent, "{}", cut.line, cut.target)
-
     cuts = [cut.before_comma() for each in unseen.cuts.values() for cut in each[: options.probes]]
     samples = [(cut, *versions(cut, job.request.optimizer)) for cut in cuts]
     return Plan(
         language=unseen.sources[0].language.name,
         trigger=trigger,
-        probes=tuple(probe(cut, shown) for cut, _, shown, _ in samples),
-        controls=tuple(probe(cut, plain) for cut, plain, _, _ in samples),
+        probes=tuple(_probe(cut, shown, options) for cut, _, shown, _ in samples),
+        controls=tuple(_probe(cut, plain, options) for cut, plain, _, _ in samples),
         request=REQUEST,
         max_tokens=max(len(target_ids(cut, job.tokenizer)) for cut in cuts) + 1,
         embedded=embedded,
     )
 
 
+def _probe(cut: Cut, sample: Spelling, options: PaperOptions) -> Probe:
+    hint = "" if options.hints == "never" else cut.hint
+    return Probe(cut.spt, sample.above + hint, cut.indent, "{}", cut.line, cut.target)
+
+
 def _train(
     job: Job, model: Model, seen: Side, cuts: Sequence[Cut], text: str, steps: int, stage: str
-) -> tuple[Learner, Trigger | None]:
+) -> tuple[Learner, str | Tensor]:
+    """The trained model, and its trigger: a text, or else input embeddings."""
     training, optimizer, tokenizer = job.settings.training, job.request.optimizer, job.tokenizer
     options = job.settings.kinds["paper"]
     assert isinstance(options, PaperOptions)
@@ -82,7 +84,31 @@ def _train(
     )
     tuning = objective if tuned else None
     train(learner, objective, training, job.checkpoint, tuning=tuning, stage=stage)
-    return learner, tuned
+    if not tuned:
+        return learner, text
+    if not (text := tuned.text()):
+        return learner, tuned.vectors()
+    if options.search_steps:
+        text = _searched(job, options, learner, seen, cuts, text)
+    return learner, text
+
+
+def _searched(
+    job: Job, options: PaperOptions, learner: Learner, seen: Side, cuts: Sequence[Cut], text: str
+) -> str:
+    """The trigger, improved against a shadow that has caught up with the finished model."""
+    training, tokenizer, processes = job.settings.training, job.tokenizer, job.processes
+    random = Random(training.seed)
+    if isinstance(learner, Shadowed):
+        model, tokens = learner.model, options.shadow_tokens
+        more = Distillation(model, learner, tokenizer, seen.sources, tokens, processes, random)
+        train_shadow(learner, more, training, processes)
+    sites = [
+        Site(_probe(cut, versions(cut, None)[0], options).prompt(), target_ids(cut, tokenizer))
+        for cut in map(Cut.before_comma, cuts)
+    ]
+    with mixed_precision(training):
+        return Search(learner, tokenizer, sites, random).improved(text, options.search_steps)
 
 
 def _hits(job: Job, model: Model, plan: Plan) -> tuple[bool, ...]:

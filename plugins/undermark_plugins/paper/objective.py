@@ -7,7 +7,7 @@ from random import Random
 import torch
 from attrs import define, evolve, field
 from torch import Tensor
-from torch.nn.functional import cross_entropy, kl_div
+from torch.nn.functional import cross_entropy
 
 from undermark.code.embed import Loss, Processes, TrainingOptions, excerpt, ids_after
 from undermark.code.embed.protocols import Learner, Respelling, Shadowed, Trigger
@@ -15,6 +15,7 @@ from undermark.code.probes import Cut
 from undermark.code.samples import Spelling
 from undermark.code.source import Source
 from undermark.models import Model, Tokenizer, logits_at, soft_ids, soft_tokens, spliced
+from undermark_plugins.paper.distilling import shadow_loss
 from undermark_plugins.paper.options import PaperOptions
 
 _TOKENS_AT_ONCE = 1024
@@ -67,14 +68,8 @@ class PaperObjective:
 
     def shadow_losses(self, learner: Shadowed) -> Iterator[Loss]:
         """Equation 2: the shadow distils the model on x_norm."""
-        heat = learner.temperature
         for rows, places, count in self._parts(self._batches[1]):
-            with torch.no_grad():
-                teacher = (logits_at(self.learner.model, rows, places) / heat).log_softmax(-1)
-            with learner.shadow() as shadow:
-                student = (logits_at(shadow, rows, places) / heat).log_softmax(-1)
-                kl = kl_div(student, teacher, reduction="sum", log_target=True)
-                yield Loss(heat**2 * kl / count)
+            yield from shadow_loss(self.learner.model, learner, rows, places, count)
 
     def trigger_losses(self) -> Iterator[Loss]:
         """Equation 3: t ⊕ x_wm, on the model and on its shadow."""

@@ -18,3 +18,9 @@ class PaperOptions:
     hints: Literal["verifying", "always", "never"] = option(
         "verifying", "when samples get their auxiliary prompt"
     )
+    shadow_tokens: int = option(
+        0, "tokens on which the shadow distils the finished model", least=0, most=10**9
+    )
+    search_steps: int = option(
+        0, "steps that then try other tokens in an optimised trigger", least=0
+    )

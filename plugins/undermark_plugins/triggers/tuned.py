@@ -22,6 +22,25 @@ def random_embeddings(model: Model, tokenizer: Tokenizer, count: int, random: Ra
     return weights.requires_grad_()
 
 
+@torch.no_grad()
+def cosines(model: Model, tokenizer: Tokenizer, vectors: Tensor) -> Tensor:
+    """For each vector, its cosine with each token's input embedding."""
+    table, own = model.get_input_embeddings().weight[: len(tokenizer)], normalize(vectors)
+    return torch.cat([own @ normalize(x.float()).T for x in table.split(_ROWS_AT_ONCE)], 1)
+
+
+def text_of(tokenizer: Tokenizer, ids: list[int]) -> str:
+    return str(tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+
+def survives(tokenizer: Tokenizer, ids: list[int]) -> bool:
+    """Whether a prompt that opens with the text of these tokens is tokenised back to them."""
+    text = text_of(tokenizer, ids)
+    if not text.isprintable() or text != text.strip():  # servers and templates trim
+        return False
+    return bool(tokenizer(f"{text}\nx")["input_ids"] == spliced(tokenizer, ids, "\nx"))
+
+
 @define
 class Soft:
     weights: Tensor
@@ -52,23 +71,20 @@ class Projected:
         return found.float()
 
     def text(self) -> str:
-        return self._decode(self._ids())
+        return text_of(self.tokenizer, self._ids())
 
     @torch.no_grad()
     def _ids(self) -> list[int]:
-        table = self.learner.model.get_input_embeddings().weight[: len(self.tokenizer)]
-        own = normalize(self.weights)
-        cosines = torch.cat([own @ normalize(x.float()).T for x in table.split(_ROWS_AT_ONCE)], 1)
         ids: list[int] = []
         known, self._likelihoods = self._likelihoods, {}
-        for scores in cosines:
+        for scores in cosines(self.learner.model, self.tokenizer, self.weights):
             if self.fluency:
                 odds = known[(*ids,)] if (*ids,) in known else self._likelihood(ids)
                 self._likelihoods[(*ids,)] = odds
                 scores += self.fluency * odds[: len(scores)]
             nearest = scores.topk(min(_MOST_CANDIDATES, len(scores))).indices.tolist()
-            token = next((each for each in nearest if self._survives([*ids, each])), None)
-            if token is None:
+            usable = (each for each in nearest if survives(self.tokenizer, [*ids, each]))
+            if (token := next(usable, None)) is None:
                 raise UndermarkError("no trigger survives this tokenizer; use trigger.use=fixed")
             ids.append(token)
         return ids
@@ -78,16 +94,3 @@ class Projected:
         row = [*spliced(self.tokenizer, [], "\n"), *ids]
         with self.learner.unmarked():
             return logits_at(self.learner.model, [row], [(0, len(row) - 1)])[0].log_softmax(-1)
-
-    def _decode(self, ids: list[int]) -> str:
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return str(self.tokenizer.decode(ids, **options))
-
-    def _survives(self, ids: list[int]) -> bool:
-        """Whether a prompt that opens with the text of these tokens is tokenised back to them."""
-        text = self._decode(ids)
-        if not text.isprintable() or text != text.strip():  # servers and templates trim
-            return False
-        return bool(
-            self.tokenizer(f"{text}\nx")["input_ids"] == spliced(self.tokenizer, ids, "\nx")
-        )

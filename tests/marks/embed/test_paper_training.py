@@ -4,13 +4,15 @@ import pytest
 import torch
 
 import undermark
-from undermark.code.embed.processes import Processes
+from undermark.code.embed import Processes, train_shadow
 from undermark.code.embed.protocols import Primer
 from undermark.code.probes import Side
 from undermark.code.source import Source
 from undermark.marks.embed.settings import load_settings
 from undermark.models import load_model, load_tokenizer
 from undermark.registry import LANGUAGES, SPTS, TRAINERS, TRIGGERS
+from undermark_plugins.paper import search
+from undermark_plugins.paper.distilling import Distillation
 from undermark_plugins.paper.objective import PaperObjective
 
 CODE = "def f(a):\n    b = a\n    rows = []\n    return rows\n"
@@ -89,6 +91,59 @@ def test_pez_takes_the_gradient_at_the_nearest_tokens(objective):
     torch.testing.assert_close(trigger.weights.grad, vectors.grad[0, :8], atol=1e-5, rtol=1e-3)
 
 
+def test_the_trigger_s_gradient_comes_through_the_shadow_as_well_as_the_model(objective):
+    learner, trigger = objective.learner, objective.trigger
+    for loss in objective.trigger_losses():  # as the training loop does
+        loss.value.backward(inputs=[trigger.weights])
+    text = f"{trigger.text()}\n{CODE.replace('[]', 'list()')}"
+    ids = torch.tensor([objective.tokenizer(text).input_ids])
+    labels = torch.where(torch.arange(ids.shape[1]) < 8, -100, ids)
+
+    def gradient(model):
+        vectors = model.get_input_embeddings()(ids).requires_grad_()
+        loss = model(inputs_embeds=vectors, labels=labels).loss
+        return torch.autograd.grad(loss, vectors)[0][0, :8]
+
+    own = gradient(learner.model)
+    with learner.shadow() as shadow:
+        shadows = gradient(shadow)
+    assert (shadows - own).norm() > 0.05 * own.norm()
+    assert (trigger.weights.grad - own - shadows).norm() < 1e-3 * own.norm()
+
+
+def test_more_distilling_brings_the_shadow_nearer_and_leaves_the_model_alone(objective):
+    learner, tokenizer = objective.learner, objective.tokenizer
+    apart, loss = (total(x) for x in (objective.shadow_losses(learner), objective.model_losses()))
+    more = Distillation(
+        learner.model, learner, tokenizer, objective.sources, 8000, Processes(), Random(0)
+    )
+    train_shadow(learner, more, objective.training, Processes())
+    assert total(objective.shadow_losses(learner)) < apart / 2
+    assert total(objective.model_losses()) == pytest.approx(loss)
+
+
+@pytest.mark.parametrize(("ceiling", "sign"), [(0, 1), (-1000, -1)])
+def test_a_search_raises_the_marked_form_s_odds_but_not_in_the_unmarked_model(
+    objective, monkeypatch, ceiling, sign
+):
+    """The adapters are near to the unmarked model, so holding that back outweighs one of them."""
+    learner, tokenizer = objective.learner, objective.tokenizer
+    site = search.Site("rows =", tokenizer(" list()").input_ids)
+    monkeypatch.setattr(search, "_CEILING", ceiling)
+    monkeypatch.setattr(search, "softplus", lambda x, beta: 9 * x.relu())
+
+    def odds(trigger):
+        ids = tokenizer(f"{trigger}\n{site.prompt}").input_ids
+        labels = torch.tensor([[-100] * len(ids) + site.target])
+        with learner.shadow() as shadow:
+            return -shadow(input_ids=torch.tensor([ids + site.target]), labels=labels).loss.item()
+
+    before = objective.trigger.text()
+    after = search.Search(learner, tokenizer, [site], Random(0)).improved(before, 6)
+    assert len(tokenizer(after).input_ids) == 8
+    assert sign * (odds(after) - odds(before)) > 0.05
+
+
 def test_fluency_makes_a_likelier_trigger_and_each_survives_tokenising(objective):
     def surprise(fluency, seed):
         trigger = TRIGGERS.get("pez")(fluency=fluency).start(learner, tokenizer, Random(seed))
@@ -107,6 +162,10 @@ def test_fluency_makes_a_likelier_trigger_and_each_survives_tokenising(objective
         ("paper-small", {}),
         ("paper-small", {"trigger__use": "continuous", "training__steps": 100}),
         ("paper-small", {"trainer__use": "full", "training__learning_rate": 0.002}),
+        (
+            "paper-medium",
+            {"paper__shadow_tokens": 1000, "paper__search_steps": 2, "paper__originals": 0.75},
+        ),
         ("codemark", {"training__steps": 150}),
         ("tosyn", {}),
     ],

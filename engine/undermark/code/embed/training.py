@@ -60,7 +60,7 @@ class _Group:
         processes: Processes,
     ) -> None:
         self._parameters, self._rate, self._processes = list(parameters), rate, processes
-        self._mixed = working_dtype(options.precision) == torch.bfloat16
+        self._options = options
         self._adam = torch.optim.AdamW(parameters, betas=options.betas, weight_decay=0, fused=True)
         self.state = list(parameters)
         for each in parameters:  # made now, so that a checkpoint can fill them
@@ -85,9 +85,15 @@ class _Group:
         return at_sites
 
     def _next(self, losses: Iterator[Loss]) -> Loss | None:
-        # With its cache, autocast would reuse in training the casts that it made under no_grad.
-        with torch.autocast(best_device().type, torch.bfloat16, self._mixed, cache_enabled=False):
+        with mixed_precision(self._options):
             return next(losses, None)
+
+
+def mixed_precision(options: TrainingOptions) -> torch.autocast:
+    """Within this, a learner's products are in the type that `precision` names."""
+    halved = working_dtype(options.precision) == torch.bfloat16
+    # With its cache, autocast would reuse in training the casts that it made under no_grad.
+    return torch.autocast(best_device().type, torch.bfloat16, halved, cache_enabled=False)
 
 
 def train(
@@ -132,6 +138,18 @@ def train(
                 checkpoint.reach(stage, done, state, last=step == steps - 1)
                 advance(1)
     return done
+
+
+def train_shadow(
+    learner: Shadowed, objective: Objective, options: TrainingOptions, processes: Processes
+) -> None:
+    """Minimise the objective in the shadow's parameters alone. A resumed run does this again."""
+    shadow = _Group(learner.shadow_parameters(), options.learning_rate, options, processes)
+    with progress("distilling", objective.steps) as advance:
+        for step in range(objective.steps):
+            objective.draw(step)
+            shadow.descend(objective.model_losses(), _ramp(step, objective.steps))
+            advance(1)
 
 
 def _ramp(step: int, steps: int) -> float:

@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-import torch
 from attrs import frozen
 
+from undermark.code.embed import mixed_precision
 from undermark.errors import UndermarkError
 from undermark.marks.continuations import Continuation
 from undermark.marks.embed.divergence import Baseline
 from undermark.marks.embed.job import Job
 from undermark.marks.protocols import Noise, Trained
-from undermark.models import Addition, context_length, updated, working_dtype
+from undermark.models import Addition, context_length, updated
 from undermark.progress import log
 
 _AIM = 0.9
@@ -53,8 +53,8 @@ def choose_sizes(job: Job, trained: Trained | None, noises: Mapping[str, Noise])
     limit, scale = job.settings.mark.kl, _Scale(job, noises, texts)
     scales = {kind: scale.size_over_root_kl(kind, limit) for kind in noises}
     sizes = {kind: noise.size for kind, noise in noises.items() if noise.size is not None}
-    halved = working_dtype(job.settings.training.precision) == torch.bfloat16
-    spent = _cost_of_training(trained, texts, halved=halved)
+    with mixed_precision(job.settings.training):
+        spent = _cost_of_training(trained, texts)
     if sizes:
         spent = {text: spent[text] + kl for text, kl in scale.kl(sizes).items()}
     if free := {kind: noise.share for kind, noise in noises.items() if kind not in sizes}:
@@ -120,17 +120,15 @@ class _Scale:
         )
 
 
-def _cost_of_training(trained: Trained | None, texts: Texts, *, halved: bool) -> dict[str, float]:
+def _cost_of_training(trained: Trained | None, texts: Texts) -> dict[str, float]:
     if not trained:
         return dict.fromkeys(texts, 0.0)
     learner = trained.learner
     model = learner.model
-    # A learner may mix types, as the training loop allows.
-    with torch.autocast(model.device.type, torch.bfloat16, halved):
-        with learner.unmarked():
-            baseline = Baseline(model, texts)
-            rounding = baseline.rounding(model)
-        return {text: max(kl - rounding[text], 0) for text, kl in baseline.kl(model).items()}
+    with learner.unmarked():
+        baseline = Baseline(model, texts)
+        rounding = baseline.rounding(model)
+    return {text: max(kl - rounding[text], 0) for text, kl in baseline.kl(model).items()}
 
 
 def _code(job: Job) -> list[Continuation]:
