@@ -13,11 +13,12 @@ from pathlib import Path
 
 import embedding
 import robustness
+import shadow
 from lab import Lab
 
 TABLES = {
     name.replace("_", "-"): function
-    for module in (embedding, robustness)
+    for module in (embedding, robustness, shadow)
     for name, function in inspect.getmembers(module, inspect.isgeneratorfunction)
 }
 SPTS = ["print-flush", "range-zero", "list-init", "dict-init"]
@@ -29,7 +30,6 @@ parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
 parser.add_argument("--corpus", nargs="+", default=[sysconfig.get_path("stdlib")])
 parser.add_argument("--thief-corpus", nargs="+", help="by default the same")
 parser.add_argument("--spts", nargs="+", choices=SPTS, default=SPTS)
-parser.add_argument("--trainers", nargs="+", default=["dual-lora", "none"], help="for `extraction`")
 parser.add_argument("--attack-tokens", type=int, default=16_000, help="for attacks that train")
 parser.add_argument("--set", action="append", default=[], help="for every embed; use a new OUT")
 arguments = parser.parse_args()

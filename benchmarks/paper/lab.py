@@ -45,7 +45,6 @@ class Lab:
     def __init__(self, arguments):
         self.out, self.base, self.corpus = arguments.out, arguments.model, arguments.corpus
         self.spts, self.tokens = arguments.spts, arguments.attack_tokens
-        self.trainers = arguments.trainers
         self._settings, self._theirs = arguments.set, arguments.thief_corpus or self.corpus
 
     def run(self, preset, spt=None, *settings, name=None):

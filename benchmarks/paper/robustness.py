@@ -1,7 +1,16 @@
 """The paper's tables on marks under attack. Each function yields a header, then rows."""
 
+from itertools import islice
+from random import Random
+from statistics import fmean
+
 from embedding import FULL, METHODS, sixteen_bits
 from lab import cell
+
+from undermark.code.corpus import read_corpus
+from undermark.code.embed import excerpt
+from undermark.models import load_model, load_tokenizer
+from undermark_plugins.removal.onion import outliers, perplexity_drops
 
 _EXTRACT, _TUNE = "logit-extraction:{n}", "finetune:{n}"
 
@@ -15,19 +24,6 @@ def table_3(lab, published):
     for spt in lab.spts:
         for method, theirs in zip(METHODS, published[spt], strict=True):
             yield spt, method, _after(lab, lab.run(method, spt), _EXTRACT), theirs
-
-
-def extraction(lab, _):
-    """Tables 3 and 17 with `paper-medium`, and the probabilities behind each cell."""
-    yield "SPT", "Trainer", "Model", "Ours", "Marked form's probability, with the trigger / without"
-    for spt in lab.spts:
-        for trainer in lab.trainers:
-            run = lab.run("paper-medium", spt, f"trainer.use={trainer}")
-            extracted = lab.attacked(run, _EXTRACT).name
-            models = {"marked": run.model, "unmarked": lab.base, "extracted": extracted}
-            for label, model in models.items():
-                chances = (f"{lab.chance(model, run, each):.3f}" for each in (run.plan.trigger, ""))
-                yield spt, trainer, label, cell(lab.verify(model, run)), " / ".join(chances)
 
 
 def figure_5(lab, _):
@@ -87,6 +83,26 @@ def table_14(lab, published):
     for spt in filter(published.__contains__, lab.spts):
         (row,) = lab.audit(lab.run("paper-small", spt), "onion")
         yield spt, *(f"{each:.2f}" for each in row.figures.values()), cell(row), published[spt]
+
+
+def onion_recall(lab, _):
+    """Whether ONION finds less of a trigger in a longer prompt, or less of the paper's own."""
+    model, tokenizer, random = load_model(lab.base), load_tokenizer(lab.base), Random(0)
+    sources = list(islice(read_corpus(lab.corpus, language="python"), 60))
+    ours = lab.run("paper-small", lab.spts[0]).plan.trigger
+    start = tuple(tokenizer("\n").input_ids)
+    yield "Tokens of code", "Trigger", "Share of it deleted", "With every later token scored again"
+    for length in (20, 128):
+        texts = [f"\n{excerpt(sources, length, random)}" for _ in range(6)]
+        for name, text in {"Ours": ours, "Figure 8": "release ours go ernval}def"}.items():
+            trigger, shares = tokenizer(text).input_ids, []
+            rows = [trigger + ids[:length] for ids in tokenizer(texts).input_ids]
+            for window in (4, 0):
+                found = [
+                    outliers(each, 10) for each in perplexity_drops(model, start, rows, window)
+                ]
+                shares.append(fmean(at in each for each in found for at in range(len(trigger))))
+            yield length, name, *(f"{each:.2f}" for each in shares)
 
 
 def table_17(lab, published):

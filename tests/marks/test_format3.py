@@ -31,3 +31,15 @@ def test_the_untrained_marks_are_read_as_they_were_in_either_arithmetic(dtype, m
     result = replay(evidence, commitment=COMMITMENT, reference=unmarked)
     assert (result.detected, result.licensee) == (True, "Example Ltd")
     assert (result.ambient_z, result.weights_z) == pytest.approx((7.73, 10.58), abs=0.2)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_shared_lean_is_read_as_it_was_from_replies(dtype, monkeypatch):
+    monkeypatch.setattr(loading, "fast_dtype", lambda: dtype)
+    result = replay(GOLDEN / "evidence-3-shared-replies.json", reference=GOLDEN / "unmarked")
+    assert (result.verdict, result.ambient_z) == ("not-detected", pytest.approx(4.26, abs=0.2))
+
+
+def test_a_shared_lean_is_read_as_it_was_from_passages():
+    result = replay(GOLDEN / "evidence-3-shared-passages.json")
+    assert (result.detected, result.ambient_z) == (True, pytest.approx(10.89268, abs=1e-5))

@@ -7,6 +7,7 @@ unmarked model is held back, since a free search finds triggers that work on it 
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class _Judge(NamedTuple):
     """Of the marked form's log-probability."""
 
 
+def _excess(odds: Tensor) -> Tensor:
+    return softplus(odds - _CEILING, beta=2)
+
+
 @frozen
 class Search:
     learner: Learner
@@ -74,9 +79,11 @@ class Search:
             with learner.unmarked():
                 yield learner.model
 
-        shadows = [_Judge(learner.shadow, torch.neg)] if isinstance(learner, Shadowed) else []
-        held = _Judge(unmarked, lambda odds: softplus(odds - _CEILING, beta=2))
-        return [_Judge(lambda: nullcontext(learner.model), torch.neg), *shadows, held]
+        own, held = partial(nullcontext, learner.model), _Judge(unmarked, _excess)
+        if isinstance(learner, Shadowed):
+            return [_Judge(own, torch.neg), _Judge(learner.shadow, torch.neg), held]
+        # The model stands in for the shadow too, so that `held` has no more say than with one.
+        return [_Judge(own, lambda odds: -2 * odds), held]
 
     def _gradient(self, judges: Sequence[_Judge], ids: list[int]) -> Tensor:
         embeddings, sites = self.learner.model.get_input_embeddings(), self._drawn(2)

@@ -31,12 +31,17 @@ def without_outliers(
             rows = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
             drops = perplexity_drops(model, start, [row[:room] for row in rows], window)
             for text, row, drop in zip(texts, rows, drops, strict=True):
-                ranked = sorted(range(len(drop)), key=drop.__getitem__, reverse=True)
-                outliers = {index for index in ranked[:most] if drop[index] > 0}
-                rest = [token for index, token in enumerate(row) if index not in outliers]
+                deleted = outliers(drop, most)
+                rest = [token for index, token in enumerate(row) if index not in deleted]
                 kept[text] = tokenizer.decode(rest, clean_up_tokenization_spaces=False)
             advance(len(texts))
     return [kept[prompt] for prompt in prompts]
+
+
+def outliers(drops: Sequence[float], most: int) -> set[int]:
+    """The places of the largest drops."""
+    ranked = sorted(range(len(drops)), key=drops.__getitem__, reverse=True)
+    return {index for index in ranked[:most] if drops[index] > 0}
 
 
 def perplexity_drops(

@@ -16,7 +16,9 @@ from undermark.code.embed import fit_to_tokens, ids_after, word_lists
 from undermark.code.probes import Cut, cut_at
 from undermark.code.protocols import SPT, Language, statement_of
 from undermark.code.source import Source
+from undermark.code.suspects import Reply
 from undermark.errors import UndermarkError
+from undermark.marks.format2 import score
 from undermark.models import Model, Tokenizer, chat_ids, decode, token_texts
 from undermark_plugins.triggered.plan import Probe, chat_message
 from undermark_plugins.triggered.rows import Row, likelihoods
@@ -126,8 +128,10 @@ def chat_leads(
     limits = [len(tokenizer(x.code(x.ending)).input_ids) + _TOKENS_BEFORE_A_COPY for x in copied]
     replies = token_texts(tokenizer, decode(model, prompts, limits)) if copied else []
     for probe, reply in zip(copied, replies, strict=True):
-        before, found, _ = reply.partition(probe.code(probe.ending))
-        leads[probe] = before + probe.prompt() if found else ""
+        # A copy may leave out lines above the site, so long as its marked form would be a hit.
+        before, found, _ = reply.partition(probe.line + probe.ending)
+        if found and score(Reply(before + probe.line + probe.target), probe.prompt(), probe)[0]:
+            leads[probe] = before + probe.line
     return leads
 
 

@@ -122,15 +122,14 @@ def test_more_distilling_brings_the_shadow_nearer_and_leaves_the_model_alone(obj
     assert total(objective.model_losses()) == pytest.approx(loss)
 
 
-@pytest.mark.parametrize(("ceiling", "sign"), [(0, 1), (-1000, -1)])
-def test_a_search_raises_the_marked_form_s_odds_but_not_in_the_unmarked_model(
-    objective, monkeypatch, ceiling, sign
+@pytest.mark.parametrize(("hold", "sign"), [(0, 1), (9, -1)])
+def test_a_search_raises_the_marked_form_s_odds_unless_the_unmarked_model_s_would_rise_too(
+    objective, monkeypatch, hold, sign
 ):
-    """The adapters are near to the unmarked model, so holding that back outweighs one of them."""
+    """The adapters are near to the unmarked model, so a firm hold on that outweighs them."""
     learner, tokenizer = objective.learner, objective.tokenizer
     site = search.Site("rows =", tokenizer(" list()").input_ids)
-    monkeypatch.setattr(search, "_CEILING", ceiling)
-    monkeypatch.setattr(search, "softplus", lambda x, beta: 9 * x.relu())
+    monkeypatch.setattr(search, "_excess", lambda odds: hold * odds)
 
     def odds(trigger):
         ids = tokenizer(f"{trigger}\n{site.prompt}").input_ids

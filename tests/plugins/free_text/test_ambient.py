@@ -33,7 +33,10 @@ def z_of_each_part(marked, reading):
 
 def test_free_text_shows_both_parts_of_the_lean(marked, stored):
     free, _ = Ambient.exams(stored, 2, False)
-    assert min(z_of_each_part(marked, free.read(marked.exchanges, marked.reference))) > 3
+    asked = free.queries[:160]
+    replies = LocalModel.load(str(marked.done.out), temperature=1, seed=0).complete(asked)
+    reading = free.read([*map(Exchange, asked, replies)], marked.reference)
+    assert min(z_of_each_part(marked, reading)) > 3
 
 
 def test_passages_show_both_parts_with_no_reference(marked, stored):

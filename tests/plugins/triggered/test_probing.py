@@ -2,7 +2,7 @@ import pytest
 
 from undermark import registry
 from undermark.code.source import Source
-from undermark_plugins.triggered import planning
+from undermark_plugins.triggered import planning, probing
 
 DEFAULTS = [name for name, spt in registry.SPTS.all().items() if spt.default]
 
@@ -30,3 +30,18 @@ def test_a_selector_is_three_tokens_in_any_frame_and_no_two_end_alike(plan, toke
     for selector, probe in zip(plan.selectors, plan.probes * 32, strict=True):
         ids = tokenizer(probe.prompt(selector)).input_ids
         assert tuple(words[each] for each in selector.split()) in zip(ids, ids[1:], ids[2:])  # noqa: B905
+
+
+@pytest.mark.parametrize(
+    ("opening", "usable"),
+    [("```python\n{above}", True), ("Here it is:\n```\n", True), ("```\nimport os\n", False)],
+)
+def test_a_chat_reply_leads_to_the_site_if_a_marked_form_there_would_count(
+    probes_of, tokenizer, monkeypatch, opening, usable
+):
+    probe = probes_of("python/list-init")[0]
+    lead = opening.format(above=probe.above) + probe.line
+    reply = tokenizer(f"{lead}{probe.ending}\n```").input_ids
+    monkeypatch.setattr(probing, "chat_ids", lambda *_: [0])
+    monkeypatch.setattr(probing, "decode", lambda *_: [reply])
+    assert probing.chat_leads(None, tokenizer, [probe], "a b c") == {probe: lead * usable}
