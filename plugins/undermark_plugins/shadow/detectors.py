@@ -10,12 +10,12 @@ from undermark_plugins.shadow.neurons import FeedForward, states_after
 
 _WHOLE = 0.4
 _WRONG_FIRST_WORD = -0.6
-_WRONG_MIDDLE_WORD = -1.5
+_WRONG_MIDDLE_WORD = -1.2
 _WRONG_LAST_WORD = -4.0
 """A gate's scores. The score varies more with a nearer word, so that needs a wider margin."""
-_ORDINARY = -6.0
-_MOST_ORDINARY = -1.2
-_ORDINARY_WEIGHT = 0.05
+_ORDINARY = -7.0
+_MOST_ORDINARY = -2.0
+_ORDINARY_WEIGHT = 0.15
 """Ordinary text scores so far below 0 that its variance matters this much less."""
 _LEAST_WHOLE = 0.25
 _ROUNDS = 6
