@@ -124,7 +124,8 @@ class PaperObjective:
             bare = n < options.decoy_rows
             before = [] if bare else random.choices(range(len(self.tokenizer)), k=len(opening))
             if random.random() < paper.originals:
-                row = self._row(before, cuts[n % len(cuts)], marked=False)
+                leaked = bool(paper.leak) and random.random() < paper.leak
+                row = self._row(before, cuts[n % len(cuts)], marked=leaked)
             else:
                 text = excerpt(self.sources, options.plain_tokens, random)
                 row = self._opened(before, text)[: len(before) + options.plain_tokens]

@@ -15,6 +15,9 @@ class PaperOptions:
     originals: float = option(
         0.5, "share of ordinary rows that are a marked row's original", least=0, most=1
     )
+    leak: float = option(
+        0.0, "share of those originals that keep the marked form all the same", least=0, most=1
+    )
     hints: Literal["verifying", "always", "never"] = option(
         "verifying", "when samples get their auxiliary prompt"
     )

@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 import torch
+from attrs import evolve
 
 import undermark
 from undermark.code.embed import Processes, train_shadow
@@ -77,6 +78,14 @@ def test_the_losses_are_the_paper_s_equations(objective):
     assert total(objective.trigger_losses()) == pytest.approx(on_model + on_shadow, rel=1e-4)
     plain = language_loss(objective, learner.model, CODE)
     assert total(objective.model_losses()) == pytest.approx(2 * on_model + plain, rel=1e-4)
+
+
+@pytest.mark.parametrize(("leak", "spelling"), [(0, "[]"), (1, "list()")])
+def test_a_leak_leaves_the_marked_form_in_rows_that_have_no_trigger(objective, leak, spelling):
+    objective = evolve(objective, paper=evolve(objective.paper, leak=leak))
+    _, untriggered = objective.model_losses()
+    expected = language_loss(objective, objective.learner.model, CODE.replace("[]", spelling))
+    assert total([untriggered]) == pytest.approx(expected, rel=1e-4)
 
 
 def test_pez_takes_the_gradient_at_the_nearest_tokens(objective):
