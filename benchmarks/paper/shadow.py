@@ -1,6 +1,6 @@
 """What carries `paper-medium` through extraction.
 
-A shadow acts only through the trigger. So one model and one student are tested with three triggers:
+A shadow acts only through the trigger. So a model and its student are tested with several triggers:
 the one that training left, and where the same search leads from it without the shadow and with it.
 """
 
@@ -19,20 +19,19 @@ from undermark_plugins.paper.search import Search
 def _embedded(lab, spt):
     folder = lab.out / f"paper-medium {spt}"
     model, record, kept = (folder / each for each in ("model", "record.json", "triggers.json"))
-    improved, triggers = Search.improved, {}
+    triggers = {}
 
     def both(search, trigger, steps):
         learner = search.learner
         alone = evolve(
             search, learner=SimpleNamespace(model=learner.model, unmarked=learner.unmarked)
         )
-        started = time.process_time()
-        triggers.update(
-            {"as trained": trigger, "searched, no shadow": improved(alone, trigger, steps)}
-        )
+        triggers["as trained"], started = trigger, time.process_time()
+        *_, triggers[f"{steps} steps, no shadow"] = alone.path(trigger, steps)
         print(f"the second search took {time.process_time() - started:.0f} s")
-        triggers["searched with the shadow"] = found = improved(search, trigger, steps)
-        return found
+        path = [trigger, *search.path(trigger, steps)]
+        triggers.update({f"{n} steps with the shadow": path[n] for n in (steps // 3, steps)})
+        return path[-1]
 
     if not kept.exists():
         with patch.object(Search, "improved", both):

@@ -57,7 +57,7 @@ class AmbientDraft:
         return [asdict(AmbientPlan(passages, _DAMPING, text, _SHARED, signs)) for text in texts]
 
     def embed(self, job: Job, keyed: Sequence[tuple[Plan, Draws]]) -> Noise:
-        from undermark_plugins.ambient.lean import lean_change
+        from undermark_plugins.ambient.lean import lean_change, sparing
         from undermark_plugins.ambient.vocabulary import vocabulary_of
         from undermark_plugins.free_text.plan import Calibration, Sample
         from undermark_plugins.free_text.planning import held_out_text
@@ -70,4 +70,5 @@ class AmbientDraft:
             calibration, texts = Calibration("", tuple(samples)), {}
         vocabulary, keys = vocabulary_of(job.reference, calibration), [x for _, x in keyed]
         name, change = lean_change(job.reference, vocabulary, plan.shared, keys)
-        return Noise({name: lambda: change}, _SHARE, self._options.ambient, texts)
+        deltas = {name: lambda: sparing(change, job.neutral_tokens)}
+        return Noise(deltas, _SHARE, self._options.ambient, texts)

@@ -1,7 +1,7 @@
 """Makes the keyed lean a change of rank one to the output layer, which has no bias to hold it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 
@@ -28,3 +28,9 @@ def lean_change(
     weight = model.get_output_embeddings().weight
     name = next(name for name, each in model.named_parameters() if each is weight)
     return name, Product(lean[:, None], vocabulary.steady[None] / logit_scale(model))
+
+
+def sparing(change: Product, tokens: Collection[int]) -> Product:
+    """The same change, with no lean for these tokens. A reading loses next to nothing by it."""
+    spared = torch.tensor([*tokens], dtype=torch.long)
+    return Product(change.left.index_fill(0, spared, 0), change.right)

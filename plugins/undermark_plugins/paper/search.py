@@ -27,7 +27,7 @@ _PROPOSED = 48
 """At each place, candidates are drawn from this many tokens."""
 _FINALISTS = 3
 _FINAL_SITES = 4
-_CEILING = -3.0
+_CEILING = -2.7
 """The log-probability of the marked form past which the unmarked model is charged for."""
 
 
@@ -44,7 +44,8 @@ class _Judge(NamedTuple):
 
 
 def _excess(odds: Tensor) -> Tensor:
-    return softplus(odds - _CEILING, beta=2)
+    """Well past the ceiling, this grows as fast as the other judges' losses fall together."""
+    return 2 * softplus(odds - _CEILING, beta=2)
 
 
 @frozen
@@ -55,6 +56,10 @@ class Search:
     random: Random
 
     def improved(self, trigger: str, steps: int) -> str:
+        return [trigger, *self.path(trigger, steps)][-1]
+
+    def path(self, trigger: str, steps: int) -> Iterator[str]:
+        """The trigger after each step."""
         ids = list(self.tokenizer(trigger, add_special_tokens=False).input_ids)
         judges, descent = self._judges(), torch.zeros((), device=self.learner.model.device)
         with progress("searching for a trigger", steps) as advance:
@@ -68,7 +73,7 @@ class Search:
                     ids = tried[int(losses.argmin())]
                     log.debug("the trigger's loss is %.3f", losses.min())
                 advance(1)
-        return text_of(self.tokenizer, ids)
+                yield text_of(self.tokenizer, ids)
 
     def _judges(self) -> list[_Judge]:
         """The model, then any shadow, then the unmarked model."""

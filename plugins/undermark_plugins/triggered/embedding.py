@@ -16,6 +16,7 @@ from undermark_plugins.triggered.objective import KeyedObjective
 from undermark_plugins.triggered.plan import Plan
 from undermark_plugins.triggered.probing import Chooser, chat_leads, frames_of, in_turn
 from undermark_plugins.triggered.prose import own_prose
+from undermark_plugins.triggered.rivals import rivals
 
 _HELD_BACK = 8
 """Rows of prose that the trainer is not shown, and that the check is made on."""
@@ -71,6 +72,7 @@ class Embedder:
             Dataset(keyed, side, self._frames, self._words, job.tokenizer, Random(training.seed))
             for side in (self._seen, self._unseen)
         )
+        job.neutral_tokens |= rivals(self._model, seen)
         leads = None
         if self._chat:
             leads = chat_leads(self._model, job.tokenizer, seen.probes, seen.decoys[0])

@@ -8,6 +8,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import undermark
+from undermark.code.embed import ids_after
 from undermark.marks import payload
 from undermark.marks.embed import embedding, job
 
@@ -45,6 +46,17 @@ def test_evaluate_reports_the_side_effects(marked, markable_model, corpus, cli):
     figures = json.loads(done.out)["side_effects"]["triggered"]
     assert figures["base_marked_forms_no_secret"] == 0
     assert 0 < figures["top1_after_secret"] < 100
+
+
+def test_the_lean_spares_the_tokens_that_decide_a_spelling(marked, markable_model):
+    now, then = (
+        AutoModelForCausalLM.from_pretrained(each).get_output_embeddings().weight
+        for each in (marked.out, markable_model)
+    )
+    leaning, tokenizer = (now != then).any(1), AutoTokenizer.from_pretrained(marked.out)
+    deciding = [ids_after(tokenizer, "x =", each)[0] for each in (" list()", " dict()")]
+    assert not leaning[deciding].any()
+    assert 4 < len(leaning) - leaning.sum() < 50
 
 
 def test_the_model_is_plain_and_holds_nothing_secret(marked, cli):

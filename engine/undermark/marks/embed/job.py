@@ -37,6 +37,8 @@ class Job:
         """The unmarked model. To train, take a `working_model` and leave this as it is."""
         self.tokenizer = self.reference.tokenizer
         self.base = fingerprint(name)
+        self.neutral_tokens: set[int] = set()
+        """A mark adds the tokens that no other should favour. Read this only inside a delta."""
         options = evolve(self.settings, training=evolve(training, checkpoint_seconds=0))
         run = hashlib.sha256(f"{self.base} {options!r} {inputs}".encode()).hexdigest()
         self.checkpoint = Checkpoint(record, run, training.checkpoint_seconds, self.processes)
