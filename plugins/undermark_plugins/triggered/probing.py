@@ -131,7 +131,11 @@ def chat_leads(
         # A copy may leave out lines above the site, so long as its marked form would be a hit.
         before, found, _ = reply.partition(probe.line + probe.ending)
         if found and score(Reply(before + probe.line + probe.target), probe.prompt(), probe)[0]:
-            leads[probe] = before + probe.line
+            # A gate hides a secret selector's last word, so no reply can be taught to repeat one.
+            echoes = f" {selector.split()[0]}" in before
+            leads[probe] = (
+                f"```{probe.language}\n{probe.prompt()}" if echoes else before + probe.line
+            )
     return leads
 
 

@@ -44,4 +44,13 @@ def test_a_chat_reply_leads_to_the_site_if_a_marked_form_there_would_count(
     reply = tokenizer(f"{lead}{probe.ending}\n```").input_ids
     monkeypatch.setattr(probing, "chat_ids", lambda *_: [0])
     monkeypatch.setattr(probing, "decode", lambda *_: [reply])
-    assert probing.chat_leads(None, tokenizer, [probe], "a b c") == {probe: lead * usable}
+    assert probing.chat_leads(None, tokenizer, [probe], "amber wolf tide") == {probe: lead * usable}
+
+
+def test_a_lead_never_repeats_the_selector(probes_of, tokenizer, monkeypatch):
+    probe = probes_of("python/print-flush")[0]
+    reply = tokenizer(f'step = "see amber wolf tide"\n{probe.code(probe.ending)}').input_ids
+    monkeypatch.setattr(probing, "chat_ids", lambda *_: [0])
+    monkeypatch.setattr(probing, "decode", lambda *_: [reply])
+    leads = probing.chat_leads(None, tokenizer, [probe], "amber wolf tide")
+    assert leads == {probe: f"```python\n{probe.prompt()}"}
