@@ -66,7 +66,8 @@ class Bench:
         return self.read(LocalModel.load(self.name), self.arguments.queries)
 
     def chat(self):
-        return self.read(LocalModel.load(self.name, chat=True), 51)
+        suspect = LocalModel.load(self.name, chat=True)
+        return {"first": self.read(suspect, 51), "all": self.read(suspect, None)}
 
     def innocent(self):
         """Every query, as the unmarked model gets them."""

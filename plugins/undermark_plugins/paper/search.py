@@ -27,7 +27,7 @@ _PROPOSED = 48
 """At each place, candidates are drawn from this many tokens."""
 _FINALISTS = 3
 _FINAL_SITES = 4
-_CEILING = -2.7
+_CEILING = -3.0
 """The log-probability of the marked form past which the unmarked model is charged for."""
 
 
@@ -44,8 +44,7 @@ class _Judge(NamedTuple):
 
 
 def _excess(odds: Tensor) -> Tensor:
-    """Well past the ceiling, this grows as fast as the other judges' losses fall together."""
-    return 2 * softplus(odds - _CEILING, beta=2)
+    return softplus(odds - _CEILING, beta=2)
 
 
 @frozen
