@@ -161,8 +161,10 @@ def test_commands_and_flags_exist(page):
     for line in mentions(page):
         flags = set(re.findall(r"(?<!\S)--[\w-]+", re.sub(r"\$\(.*?\)| -- .*", "", line)))
         if script := re.search(r"\bbenchmarks/[\w./]*\w", line):
-            assert (path := ROOT / script[0]).exists(), line
-            assert not [flag for flag in flags if flag not in path.read_text("utf-8")], line
+            path = ROOT / script[0]
+            assert path.exists(), line
+            source = (path / "__main__.py" if path.is_dir() else path).read_text("utf-8")
+            assert not [flag for flag in flags if flag not in source], line
         elif name := command_of(line):
             assert flags <= COMMANDS[name]._option_string_actions.keys(), line
         elif line.startswith("make "):

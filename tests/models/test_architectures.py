@@ -12,12 +12,17 @@ import torch
 from safetensors.torch import load_file
 
 import undermark
+from undermark.config import build
+from undermark.marks import Reference
 from undermark.marks import record as records
 from undermark.marks.embed import embedding, sizing
 from undermark.marks.embed.job import Job
-from undermark.models import Sampler, decode, load_model, load_tokenizer, logits_at, token_texts
+from undermark.models import Sampler, decode, load_model, load_tokenizer, logits_at
 from undermark.models.local import LocalModel
 from undermark.testing.architectures import ARCHITECTURES, save_architecture
+from undermark_plugins.ambient.lean import lean_change
+from undermark_plugins.ambient.plan import AmbientPlan
+from undermark_plugins.ambient.vocabulary import vocabulary_of
 from undermark_plugins.free_text import planning
 
 LEAN, KL = 0.18, 0.05
@@ -72,9 +77,11 @@ def test_the_untrained_marks_arrive_at_the_size_asked_for(architecture, untraine
     # `embed` aims at nine tenths of the limit, and this is other text than it measured on.
     assert (before.exp() * (before - after)).sum(1).mean() == pytest.approx(0.9 * KL, rel=0.35)
 
-    draws = records.Record.load(done.record).claim(1).draws("ambient")
-    texts = token_texts(tokenizer, [[n] for n in range(1, before.shape[1])])
-    leans = torch.tensor([draws.normal(text) for text in texts])
+    claim, reference = records.Record.load(done.record).claim(1), Reference(str(architecture))
+    plan = build(AmbientPlan, claim.mark("ambient").plan)
+    vocabulary = vocabulary_of(reference, plan.text.calibration)
+    _, change = lean_change(reference, vocabulary, plan.shared, [claim.draws("ambient")])
+    leans = change.left[1:, 0]
     leans -= leans.mean()
     slope = (after - before).mean(0)[1:] @ leans / (leans @ leans)
     assert slope == pytest.approx(LEAN, rel=0.25)

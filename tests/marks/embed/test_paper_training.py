@@ -17,6 +17,13 @@ from undermark_plugins.paper.distilling import Distillation
 from undermark_plugins.paper.objective import PaperObjective
 
 CODE = "def f(a):\n    b = a\n    rows = []\n    return rows\n"
+# In so few steps, a leak would leave the tiny model unsure which rows have the trigger.
+SHORT_SEARCH = {
+    "paper__shadow_tokens": 1000,
+    "paper__search_steps": 2,
+    "paper__originals": 0.75,
+    "paper__leak": 0,
+}
 
 
 @pytest.fixture
@@ -170,10 +177,7 @@ def test_fluency_makes_a_likelier_trigger_and_each_survives_tokenising(objective
         ("paper-small", {}),
         ("paper-small", {"trigger__use": "continuous", "training__steps": 100}),
         ("paper-small", {"trainer__use": "full", "training__learning_rate": 0.002}),
-        (
-            "paper-medium",
-            {"paper__shadow_tokens": 1000, "paper__search_steps": 2, "paper__originals": 0.75},
-        ),
+        ("paper-medium", SHORT_SEARCH),
         ("codemark", {"training__steps": 150}),
         ("tosyn", {}),
     ],
